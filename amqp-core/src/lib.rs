@@ -1,0 +1,1 @@
+//! Messages, topology, configuration and the supervised connection of amqp-rabbit.

@@ -1,0 +1,1 @@
+//! Listeners, retry, parking and the application runtime of amqp-rabbit.

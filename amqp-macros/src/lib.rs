@@ -1,0 +1,1 @@
+//! The rabbit_listener and rabbit_test attributes of amqp-rabbit.

@@ -1,0 +1,1 @@
+//! Spring AMQP for async Rust: topology in code, a RabbitTemplate, annotated listeners and a bundled test broker.

@@ -1,0 +1,1 @@
+//! RabbitTemplate: confirmed sends, delays, polling and request/reply for amqp-rabbit.
