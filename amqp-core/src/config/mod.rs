@@ -1,0 +1,34 @@
+//! Settings for connections, templates and listeners, and the sources they are read from.
+
+/// Writes chainable setters, each named after the field it assigns.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $($field:ident).+ = $assigned:expr;)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, $value: $type) -> Self {
+            self.$($field).+ = $assigned;
+            self
+        }
+    )*};
+}
+
+mod connection;
+mod credentials;
+mod error;
+mod listener;
+mod placeholders;
+mod properties;
+mod rabbit_config;
+mod retry;
+mod template;
+mod url;
+mod validate;
+mod values;
+
+pub use connection::{Address, ConnectionSettings, TlsSettings};
+pub use credentials::{Credentials, CredentialsProvider};
+pub use error::ConfigError;
+pub use listener::{AckMode, CircuitBreaker, ListenerSettings, parse_concurrency};
+pub use rabbit_config::{RabbitConfig, TopologyMode};
+pub use retry::RetryPolicy;
+pub use template::TemplateSettings;

@@ -1,0 +1,129 @@
+//! Finds settings that cannot work, before anything connects.
+
+use std::time::Duration;
+
+use super::{ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings};
+
+/// AMQP sends names as short strings.
+const LONGEST_NAME: usize = 255;
+/// RabbitMQ 4.1 and later refuse smaller frames.
+const SMALLEST_FRAME: u32 = 8192;
+/// Keeps a deadline from overflowing the clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+impl RabbitConfig {
+    /// Checks that the settings can work. The loaders and the start of an application do this too.
+    ///
+    /// # Errors
+    /// Names the first setting that cannot, such as a concurrency of zero or an empty list of addresses.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        Section("").connection(&self.connection)?;
+        Section("template.").template(&self.template)?;
+        self.listener.validate_as("listener.")?;
+        self.named_listeners.iter().try_for_each(|(name, named)| named.validate_as(&format!("listeners.{name}.")))
+    }
+}
+
+impl ListenerSettings {
+    /// Checks that the settings can work.
+    ///
+    /// # Errors
+    /// Names the first setting that cannot, such as a concurrency of zero.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        self.validate_as("")
+    }
+
+    fn validate_as(&self, prefix: &str) -> Result<(), ConfigError> {
+        Section(prefix).listener(self)
+    }
+}
+
+/// The prefix of the keys that errors name.
+struct Section<'a>(&'a str);
+
+impl Section<'_> {
+    fn connection(&self, settings: &ConnectionSettings) -> Result<(), ConfigError> {
+        let ConnectionSettings { addresses, credentials, .. } = settings;
+        self.require("addresses", !addresses.is_empty(), "at least one address")?;
+        let complete = addresses.iter().all(|address| !address.host.is_empty() && address.port != 0);
+        self.require("addresses", complete, "a host and a port from 1 to 65535")?;
+        self.require("username", !credentials.username.contains('\0'), "no NUL character")?;
+        self.require("password", !credentials.password.contains('\0'), "no NUL character")?;
+        self.require("vhost", !settings.vhost.is_empty(), "a name; the default virtual host is `/`")?;
+        self.name("vhost", &settings.vhost)?;
+        let whole_seconds = settings.heartbeat.is_zero() || (1..=65535).contains(&settings.heartbeat.as_secs());
+        self.require("heartbeat", whole_seconds, "zero, or 1 to 65535 seconds")?;
+        self.require("channel-max", settings.channel_max != Some(0), "at least 1")?;
+        let frame_fits = settings.frame_max.is_none_or(|bytes| bytes >= SMALLEST_FRAME);
+        self.require("frame-max", frame_fits, "at least 8192 bytes")?;
+        self.deadline("connect-timeout", settings.connect_timeout)?;
+        self.deadline("rpc-timeout", settings.rpc_timeout)?;
+        self.wait("startup-timeout", Some(settings.startup_timeout))?;
+        let (cert, key) =
+            settings.tls.as_ref().map_or((false, false), |t| (t.cert_file.is_some(), t.key_file.is_some()));
+        self.require("tls.key-file", key || !cert, "the private key of the client certificate")?;
+        self.require("tls.cert-file", cert || !key, "the certificate of the private key")?;
+        self.require("external-auth", cert || !settings.external_auth, "a client certificate in `tls.cert-file`")
+    }
+
+    fn template(&self, settings: &TemplateSettings) -> Result<(), ConfigError> {
+        self.name("exchange", &settings.exchange)?;
+        self.name("routing-key", &settings.routing_key)?;
+        self.name("receive-queue", settings.receive_queue.as_deref().unwrap_or_default())?;
+        self.name("reply-queue", settings.reply_queue.as_deref().unwrap_or_default())?;
+        self.deadline("send-timeout", settings.send_timeout)?;
+        self.wait("receive-timeout", Some(settings.receive_timeout))?;
+        self.deadline("reply-timeout", settings.reply_timeout)?;
+        self.require("max-pending", settings.max_pending > 0, "at least 1")?;
+        self.require("max-pending-bytes", settings.max_pending_bytes > 0, "at least 1")?;
+        let Some(retry) = &settings.retry else { return Ok(()) };
+        self.require("retry.later-attempts", retry.later_attempts == 0, "0: only listeners retry through the broker")?;
+        self.retry(retry)
+    }
+
+    fn listener(&self, settings: &ListenerSettings) -> Result<(), ConfigError> {
+        self.require("concurrency", settings.concurrency != Some(0), "at least 1")?;
+        self.require("prefetch", settings.prefetch != Some(0), "at least 1: an unlimited prefetch can exhaust memory")?;
+        self.require("batch-size", settings.batch_size != Some(0), "at least 1")?;
+        self.wait("timeout", settings.timeout)?;
+        self.wait("batch-wait", settings.batch_wait)?;
+        self.wait("shutdown-timeout", settings.shutdown_timeout)?;
+        if let Some(breaker) = settings.breaker {
+            self.wait("breaker.max-pause", Some(breaker.max_pause))?;
+            self.require("breaker.max-pause", breaker.max_pause >= breaker.first_pause, "at least the first pause")?;
+        }
+        settings.retry.as_ref().map_or(Ok(()), |retry| self.retry(retry))
+    }
+
+    fn retry(&self, retry: &RetryPolicy) -> Result<(), ConfigError> {
+        self.require("retry.attempts", retry.attempts > 0, "at least 1: the first attempt counts")?;
+        self.require("retry.multiplier", retry.multiplier.is_finite() && retry.multiplier >= 1.0, "at least 1")?;
+        self.wait("retry.max-interval", Some(retry.max_interval))?;
+        self.require(
+            "retry.max-interval",
+            retry.max_interval >= retry.initial_interval,
+            "at least the initial interval",
+        )?;
+        if retry.later_attempts > 0 { self.deadline("retry.later-interval", retry.later_interval) } else { Ok(()) }
+    }
+
+    fn name(&self, key: &str, name: &str) -> Result<(), ConfigError> {
+        self.require(key, name.len() <= LONGEST_NAME && !name.contains('\0'), "at most 255 bytes and no NUL character")
+    }
+
+    fn deadline(&self, key: &str, limit: Duration) -> Result<(), ConfigError> {
+        self.require(key, !limit.is_zero(), "a duration above zero")?;
+        self.wait(key, Some(limit))
+    }
+
+    fn wait(&self, key: &str, wait: Option<Duration>) -> Result<(), ConfigError> {
+        self.require(key, wait.is_none_or(|wait| wait <= LONGEST_WAIT), "a duration of at most 10 years")
+    }
+
+    fn require(&self, key: &str, holds: bool, expected: &str) -> Result<(), ConfigError> {
+        if holds {
+            return Ok(());
+        }
+        Err(ConfigError::new(format!("expected {expected}")).at(&format!("{}{key}", self.0), None))
+    }
+}
