@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::de::value::{self, BytesDeserializer, SeqDeserializer, StringDeserializer};
+use serde::de::value::{self, BytesDeserializer, StringDeserializer};
 
 use super::raw::{self, Raw};
 use super::type_ids::{TYPE_ID_HEADER, TypeIds};
@@ -116,7 +116,7 @@ impl Converters {
             Some(Raw::Text) => {
                 self.read_text(message).and_then(|text| plain(T::deserialize(StringDeserializer::new(text))))
             }
-            Some(Raw::ByteList) => plain(T::deserialize(SeqDeserializer::new(message.body.iter().copied()))),
+            Some(Raw::ByteList) => plain(raw::byte_list(&message.body)),
             Some(Raw::ByteBlock) => plain(T::deserialize(BytesDeserializer::new(&message.body))),
         };
         decoded.map_err(|why| undecodable(message, type_name::<T>(), why))

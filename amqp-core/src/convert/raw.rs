@@ -9,7 +9,8 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
 use bytes::{Bytes, BytesMut};
-use serde::de::value::Error;
+use serde::de::value::{Error, SeqDeserializer};
+use serde::de::{Deserialize, DeserializeOwned};
 use serde::ser::{Error as _, Impossible, Serialize, SerializeTuple, Serializer};
 
 #[derive(Clone, Copy)]
@@ -54,9 +55,7 @@ fn raw_types() -> Vec<(TypeId, Raw)> {
         ($raw:ident: $($type:ty),*) => { $(types.extend(with_pointers::<$type>().map(|id| (id, Raw::$raw)));)* };
     }
     macro_rules! add_arrays {
-        ($($length:literal)*) => {
-            types.extend([$(TypeId::of::<[u8; $length]>(), TypeId::of::<&[u8; $length]>()),*].map(|id| (id, Raw::ByteList)))
-        };
+        ($($length:literal)*) => { add!(ByteList: $([u8; $length]),*) };
     }
     add!(Text: str, String, Cow<'_, str>);
     add!(ByteList: [u8], Vec<u8>, Cow<'_, [u8]>);
@@ -72,6 +71,16 @@ pub(super) fn content<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error
     let mut content = Vec::new();
     value.serialize(Copier(&mut content))?;
     Ok(content)
+}
+
+/// Reads bytes as a type for which [`Raw::of`] is [`Raw::ByteList`].
+pub(super) fn byte_list<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    let mut list = None::<T>;
+    // serde would fill a `Vec<u8>` one byte at a time.
+    if let Ok(vec) = castaway::cast!(&mut list, &mut Option<Vec<u8>>) {
+        *vec = Some(bytes.to_vec());
+    }
+    list.map_or_else(|| Deserialize::deserialize(SeqDeserializer::new(bytes.iter().copied())), Ok)
 }
 
 struct Copier<'a>(&'a mut Vec<u8>);
