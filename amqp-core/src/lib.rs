@@ -1,6 +1,14 @@
 //! Messages, topology, configuration and the supervised connection of amqp-rabbit.
 
+mod admin;
+mod backoff;
 mod config;
+mod connection;
+mod error;
+mod event;
+mod health;
+mod link;
+mod wire;
 mod convert;
 mod message;
 mod topology;
@@ -18,3 +26,24 @@ pub use topology::{
     Binding, BindingBuilder, BindingRule, Destination, Exchange, ExchangeBuilder, ExchangeKind, InvalidTopology,
     Overflow, Queue, QueueBuilder, Topology,
 };
+
+pub use admin::{AdminError, QueueInfo, RabbitAdmin};
+pub use connection::ConnectionRole;
+pub use error::{BrokerError, ConnectError};
+pub use event::{Event, Events};
+pub use health::{ConnectionHealth, Health, ListenerHealth, ListenerState};
+pub use link::RawChannel;
+pub use wire::Returned;
+
+use internal::{Backoff, Connections, deadline};
+
+/// What the other crates of the framework build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        backoff::{Backoff, deadline},
+        connection::{Connection, Connections},
+        link::{Channel, ConfirmChannel, ConsumeOptions, Consumer, Incoming, Link, Publication, Settlement},
+        wire::{fold_headers, unfold_headers},
+    };
+}

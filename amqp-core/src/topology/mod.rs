@@ -87,6 +87,13 @@ impl Topology {
         }
     }
 
+    /// Merges `newer`, whose settings replace any under the same name.
+    pub(crate) fn overwrite(&mut self, mut newer: Topology) {
+        self.exchanges.extend(std::mem::take(&mut newer.exchanges));
+        self.queues.extend(std::mem::take(&mut newer.queues));
+        self.merge(newer);
+    }
+
     /// The exchanges, by name.
     pub fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
         self.exchanges.values().flatten()

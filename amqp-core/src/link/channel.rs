@@ -1,0 +1,110 @@
+//! A channel: settlements, transactions and closing.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+use lapin::options::{BasicAckOptions, BasicNackOptions, BasicQosOptions, BasicRejectOptions};
+
+use super::{Publication, session::Watchdog};
+use crate::{BrokerError, Returned};
+
+/// What becomes of a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Settlement {
+    /// It is done with.
+    Ack,
+    /// The broker drops or dead-letters it.
+    Reject,
+    /// Back to the queue, never handled. As a nack, it does not count toward a delivery limit on RabbitMQ 4.3.
+    HandBack,
+    /// Back to the queue after a failure. As a reject, it counts.
+    Requeue,
+}
+
+/// Closes when its last clone and consumer are dropped.
+#[derive(Clone)]
+pub struct Channel(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) inner: lapin::Channel,
+    pub(super) watchdog: Watchdog,
+    pub(super) frame_max: usize,
+}
+
+impl Channel {
+    pub(super) fn new(inner: lapin::Channel, watchdog: Watchdog, frame_max: u32) -> Self {
+        // An earlier channel had this number.
+        watchdog.socket.returns.lock().remove(&inner.id());
+        Self(Arc::new(Shared { inner, watchdog, frame_max: frame_max as usize }))
+    }
+
+    pub(super) async fn call<T>(&self, call: impl Future<Output = lapin::Result<T>>) -> Result<T, BrokerError> {
+        self.0.watchdog.call(call).await
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.inner.status().connected()
+    }
+
+    /// Limits each consumer that is started from now on.
+    pub async fn set_prefetch(&self, count: u16) -> Result<(), BrokerError> {
+        self.call(self.0.inner.basic_qos(count, BasicQosOptions::default())).await
+    }
+
+    /// Returns once the broker has accepted everything that was written to this channel before.
+    pub async fn round_trip(&self) -> Result<(), BrokerError> {
+        self.set_prefetch(0).await
+    }
+
+    /// Queues a settlement at once, in call order. The future only reports that it was written.
+    pub fn settle(&self, tag: u64, settlement: Settlement) -> BoxFuture<'static, ()> {
+        self.settle_frame(tag, settlement, false)
+    }
+
+    /// Acks `tag` and every earlier delivery, as [`Self::settle`] does.
+    pub fn ack_through(&self, tag: u64) -> BoxFuture<'static, ()> {
+        self.settle_frame(tag, Settlement::Ack, true)
+    }
+
+    fn settle_frame(&self, tag: u64, settlement: Settlement, multiple: bool) -> BoxFuture<'static, ()> {
+        let shared = self.0.clone();
+        let mut written = async move {
+            let channel = &shared.inner;
+            // It fails only on a dead channel, whose deliveries the broker has taken back.
+            let _ = match settlement {
+                Settlement::Ack => channel.basic_ack(tag, BasicAckOptions { multiple }).await,
+                Settlement::Reject => channel.basic_reject(tag, BasicRejectOptions { requeue: false }).await,
+                Settlement::Requeue => channel.basic_reject(tag, BasicRejectOptions { requeue: true }).await,
+                Settlement::HandBack => channel.basic_nack(tag, BasicNackOptions { multiple, requeue: true }).await,
+            };
+        }
+        .boxed();
+        match (&mut written).now_or_never() {
+            Some(()) => std::future::ready(()).boxed(),
+            None => written,
+        }
+    }
+
+    /// The returns that have arrived since the last call, oldest first.
+    pub fn take_returns(&self) -> Vec<Returned> {
+        self.0.watchdog.socket.returns.lock().remove(&self.0.inner.id()).unwrap_or_default()
+    }
+
+    pub async fn begin_transactions(&self) -> Result<(), BrokerError> {
+        self.call(self.0.inner.tx_select()).await
+    }
+
+    /// Publishes on a channel without confirms.
+    pub async fn publish(&self, publication: &Publication) -> Result<(), BrokerError> {
+        self.call(self.write(publication)?).await.map(drop)
+    }
+
+    pub async fn commit(&self) -> Result<(), BrokerError> {
+        self.call(self.0.inner.tx_commit()).await
+    }
+
+    /// The broker requeues what is unsettled and rolls back what is uncommitted.
+    pub async fn close(&self) -> Result<(), BrokerError> {
+        self.call(self.0.inner.close(200, "OK".into())).await
+    }
+}

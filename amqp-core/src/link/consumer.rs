@@ -1,0 +1,88 @@
+//! Deliveries, pushed or fetched.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{Stream, StreamExt};
+use lapin::{
+    message::Delivery,
+    options::{BasicCancelOptions, BasicConsumeOptions, BasicGetOptions},
+    types::AMQPValue,
+};
+
+use super::{Channel, declare::field_table, error::broker_error, short};
+use crate::{
+    BrokerError, DeliveryInfo, Message, Table,
+    wire::{CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, decode_properties, escape},
+};
+
+#[derive(Clone, Debug)]
+pub struct Incoming {
+    pub message: Message,
+    pub info: DeliveryInfo,
+    /// Whether all its properties could be read.
+    pub readable: bool,
+}
+
+impl Incoming {
+    fn new(queue: Arc<str>, delivery: Delivery) -> Self {
+        let carried = |key| match delivery.properties.headers().as_ref()?.inner().get(key)? {
+            AMQPValue::ByteArray(bytes) => Some(bytes.as_slice()),
+            _ => None,
+        };
+        let (properties, readable) = decode_properties(carried(CARRIED_PROPERTIES).unwrap_or_default());
+        let routing_key = carried(CARRIED_ROUTING_KEY).map_or_else(|| delivery.routing_key.into(), escape);
+        let mut info = DeliveryInfo::new(queue, String::from(delivery.exchange), routing_key);
+        info.redelivered = delivery.redelivered;
+        info.delivery_tag = delivery.delivery_tag;
+        Self { message: Message { body: delivery.data.into(), properties }, info, readable }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ConsumeOptions {
+    pub no_ack: bool,
+    pub exclusive: bool,
+    pub arguments: Table,
+}
+
+/// Ends when it is cancelled, by us or by the broker. Gives an error when its channel dies.
+pub struct Consumer {
+    inner: lapin::Consumer,
+    queue: Arc<str>,
+}
+
+impl Stream for Consumer {
+    type Item = Result<Incoming, BrokerError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.inner.poll_next_unpin(cx).map_ok(|delivery| Incoming::new(self.queue.clone(), delivery)).map_err(broker_error)
+    }
+}
+
+impl Channel {
+    /// If this is cancelled, drop the channel: the consumer may have started.
+    pub async fn consume(&self, queue: &str, options: &ConsumeOptions) -> Result<Consumer, BrokerError> {
+        let ConsumeOptions { no_ack, exclusive, ref arguments } = *options;
+        let options = BasicConsumeOptions { no_ack, exclusive, ..BasicConsumeOptions::default() };
+        let consume = self.0.inner.basic_consume(short("queue name", queue)?, "".into(), options, field_table(arguments)?);
+        Ok(Consumer { inner: self.call(consume).await?, queue: queue.into() })
+    }
+
+    /// The consumer still yields what had arrived.
+    pub async fn cancel(&self, consumer: &Consumer) -> Result<(), BrokerError> {
+        self.call(self.0.inner.basic_cancel(consumer.inner.tag(), BasicCancelOptions::default())).await
+    }
+
+    /// Fetches one message, unacked.
+    pub async fn get(&self, queue: &str) -> Result<Option<Incoming>, BrokerError> {
+        if queue.is_empty() {
+            return Err(BrokerError::Invalid("the queue name is empty".into()));
+        }
+        let got = self.call(self.0.inner.basic_get(short("queue name", queue)?, BasicGetOptions::default())).await?;
+        Ok(got.map(|got| Incoming::new(queue.into(), got.delivery)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Opens one connection to one address.
+
+use std::{io, sync::Arc};
+
+use lapin::{
+    AsyncTcpStream, ConnectionProperties, ErrorKind,
+    auth::SASLMechanism,
+    uri::{AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo},
+};
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+
+#[cfg(feature = "tls")]
+use super::tls::secure;
+use super::{
+    reactor,
+    socket::{Socket, SocketState},
+};
+use crate::{Address, BrokerError, ConnectError, ConnectionSettings};
+
+/// A lapin connection whose socket is cut when this is dropped, so no thread outlives it.
+pub(super) struct Dialled {
+    pub(super) connection: lapin::Connection,
+    pub(super) socket: CutOnDrop,
+}
+
+pub(super) struct CutOnDrop(pub(super) Arc<SocketState>);
+
+impl Drop for CutOnDrop {
+    fn drop(&mut self) {
+        self.0.cut(BrokerError::Closed);
+    }
+}
+
+pub(super) async fn dial(
+    settings: &ConnectionSettings,
+    address: &Address,
+    purpose: &str,
+    raw: bool,
+) -> Result<Dialled, ConnectError> {
+    let timeout = settings.connect_timeout;
+    let attempt = tokio::time::timeout(timeout, handshake(settings, address, purpose, raw));
+    attempt.await.unwrap_or_else(|_| Err(unreachable(address, format!("no answer within {timeout:?}"))))
+}
+
+async fn handshake(
+    settings: &ConnectionSettings,
+    address: &Address,
+    purpose: &str,
+    raw: bool,
+) -> Result<Dialled, ConnectError> {
+    let credentials = match &settings.credentials_provider {
+        Some(provider) => provider.credentials().await.map_err(|error| ConnectError::Credentials(error.to_string()))?,
+        None => settings.credentials.clone(),
+    };
+    let failed = |error: io::Error| io_failure(address, &error);
+    let stream = TcpStream::connect((address.host.as_str(), address.port)).await.map_err(failed)?;
+    stream.set_nodelay(true).map_err(failed)?;
+    let transport = match &settings.tls {
+        Some(tls) => secure(stream, &address.host, tls).await.map_err(failed)?,
+        None => Box::new(stream),
+    };
+
+    let socket = CutOnDrop(Arc::default());
+    let stream = Mutex::new(Some(Socket::new(transport, socket.0.clone(), raw)));
+    let hand_over = async move |_, _| match stream.lock().take() {
+        Some(stream) => Ok(AsyncTcpStream::Plain(stream)),
+        None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
+    };
+    let username = credentials.username.clone();
+    let uri = AMQPUri {
+        authority: AMQPAuthority {
+            userinfo: AMQPUserInfo { username: credentials.username, password: credentials.password },
+            host: address.host.clone(),
+            port: address.port,
+        },
+        vhost: settings.vhost.clone(),
+        query: AMQPQueryString {
+            frame_max: settings.frame_max,
+            channel_max: settings.channel_max,
+            heartbeat: Some(u16::try_from(settings.heartbeat.as_millis().div_ceil(1000)).unwrap_or(u16::MAX)),
+            connection_timeout: None,
+            auth_mechanism: settings.external_auth.then_some(SASLMechanism::External),
+        },
+        ..AMQPUri::default()
+    };
+    let name = format!("{} ({purpose})", settings.name.as_deref().unwrap_or("amqp-rabbit"));
+    let properties = ConnectionProperties::default().with_connection_name(name.into());
+    match lapin::Connection::connector(uri, reactor::runtime(), hand_over, properties).await {
+        Ok(connection) => Ok(Dialled { connection, socket }),
+        Err(error) => Err(match error.kind() {
+            ErrorKind::ProtocolError(refusal) if matches!(refusal.get_id(), 403 | 530) => ConnectError::Refused {
+                address: address.to_string(),
+                username,
+                vhost: settings.vhost.clone(),
+                code: refusal.get_id(),
+                text: refusal.get_message().to_string(),
+            },
+            ErrorKind::IOError(cause) => io_failure(address, cause),
+            _ => unreachable(address, error.to_string()),
+        }),
+    }
+}
+
+fn io_failure(address: &Address, error: &io::Error) -> ConnectError {
+    match error.kind() {
+        io::ErrorKind::InvalidData => ConnectError::Tls { address: address.to_string(), cause: error.to_string() },
+        _ => unreachable(address, error.to_string()),
+    }
+}
+
+fn unreachable(address: &Address, cause: String) -> ConnectError {
+    ConnectError::Unreachable { address: address.to_string(), cause }
+}
+
+#[cfg(not(feature = "tls"))]
+async fn secure(_: TcpStream, _: &str, _: &crate::TlsSettings) -> io::Result<Box<dyn super::socket::Transport>> {
+    Err(io::Error::new(io::ErrorKind::InvalidData, "this build has no TLS: turn on the `tls` feature"))
+}

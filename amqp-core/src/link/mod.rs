@@ -1,0 +1,40 @@
+//! The one module that names lapin. It checks what goes in, and puts a deadline on every wait.
+
+mod channel;
+mod confirms;
+mod consumer;
+mod declare;
+mod dial;
+mod error;
+mod publication;
+mod raw;
+mod reactor;
+mod session;
+mod socket;
+#[cfg(feature = "tls")]
+mod tls;
+
+pub use channel::{Channel, Settlement};
+pub use confirms::ConfirmChannel;
+pub use consumer::{ConsumeOptions, Consumer, Incoming};
+pub use publication::Publication;
+pub use raw::RawChannel;
+pub use session::Link;
+
+use crate::BrokerError;
+
+/// lapin panics on a longer name, and refuses a NUL only after the call has begun.
+fn short(what: &str, text: &str) -> Result<lapin::types::ShortString, BrokerError> {
+    check_short(what, text)?;
+    Ok(lapin::types::ShortString::truncated(text))
+}
+
+fn check_short(what: &str, text: &str) -> Result<(), BrokerError> {
+    if text.len() > 255 {
+        Err(BrokerError::Invalid(format!("the {what} is {} bytes, over the limit of 255", text.len())))
+    } else if text.contains('\0') {
+        Err(BrokerError::Invalid(format!("the {what} {text:?} holds a NUL character")))
+    } else {
+        Ok(())
+    }
+}

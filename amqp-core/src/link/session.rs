@@ -1,0 +1,157 @@
+//! One open connection, from its handshake to its end.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+
+use super::{
+    Channel,
+    dial::{Dialled, dial},
+    error::broker_error,
+    socket::SocketState,
+};
+use crate::{Address, BrokerError, ConnectError, ConnectionSettings};
+
+/// Short calls share this many channels.
+const POOLED_CHANNELS: usize = 3;
+
+/// One generation of a supervised connection. Once it has ended it never comes back.
+#[derive(Clone)]
+pub struct Link(Arc<Shared>);
+
+struct Shared {
+    dialled: Dialled,
+    address: Address,
+    watchdog: Watchdog,
+    idle_channels: Mutex<Vec<Channel>>,
+    pool_slots: Semaphore,
+}
+
+/// Puts the deadline on calls to the broker.
+#[derive(Clone)]
+pub(super) struct Watchdog {
+    pub(super) socket: Arc<SocketState>,
+    blocked: watch::Receiver<Option<String>>,
+    timeout: Duration,
+}
+
+impl Watchdog {
+    pub(super) async fn ended(&self) -> BrokerError {
+        let mut ended = self.socket.ended.subscribe();
+        ended.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone()).unwrap_or(BrokerError::Closed)
+    }
+
+    /// A broker that does not answer has lost the connection, unless it has said that it is blocking.
+    pub(super) async fn call<T>(&self, call: impl Future<Output = lapin::Result<T>>) -> Result<T, BrokerError> {
+        tokio::select! {
+            biased;
+            result = call => result.map_err(broker_error),
+            reason = self.ended() => Err(reason),
+            () = tokio::time::sleep(self.timeout) => {
+                if self.blocked.borrow().is_none() {
+                    self.socket.cut(BrokerError::TimedOut(self.timeout));
+                }
+                Err(BrokerError::TimedOut(self.timeout))
+            }
+        }
+    }
+}
+
+impl Link {
+    pub(crate) async fn open(
+        settings: &ConnectionSettings,
+        address: &Address,
+        purpose: &str,
+    ) -> Result<Self, ConnectError> {
+        let dialled = dial(settings, address, purpose, false).await?;
+        let (report_blocked, blocked) = watch::channel(None);
+        let watchdog = Watchdog { socket: dialled.socket.0.clone(), blocked, timeout: settings.rpc_timeout };
+        let events = dialled.connection.events_listener();
+        if !dialled.connection.status().connected() {
+            watchdog.socket.cut(BrokerError::Disconnected("closed right after the handshake".into()));
+        }
+        tokio::spawn(follow_events(events, dialled.connection.status().clone(), watchdog.clone(), report_blocked));
+        Ok(Self(Arc::new(Shared {
+            dialled,
+            address: address.clone(),
+            watchdog,
+            idle_channels: Mutex::default(),
+            pool_slots: Semaphore::new(POOLED_CHANNELS),
+        })))
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.0.address
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.watchdog.socket.ended.borrow().is_none() && self.0.dialled.connection.status().connected()
+    }
+
+    /// Waits for the end, and gives its reason.
+    pub async fn ended(&self) -> BrokerError {
+        self.0.watchdog.ended().await
+    }
+
+    /// The broker's reason for blocking publishers, while it does.
+    pub fn blocked(&self) -> watch::Receiver<Option<String>> {
+        self.0.watchdog.blocked.clone()
+    }
+
+    pub async fn channel(&self) -> Result<Channel, BrokerError> {
+        let Shared { dialled: Dialled { connection, .. }, watchdog, .. } = &*self.0;
+        let channel = watchdog.call(connection.create_channel()).await?;
+        Ok(Channel::new(channel, watchdog.clone(), connection.configuration().frame_max()))
+    }
+
+    /// Runs `work` on a pooled channel, in a task of its own: a caller that gives up cancels only its wait.
+    pub async fn with_channel<T, F>(&self, work: impl FnOnce(Channel) -> F + Send + 'static) -> Result<T, BrokerError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, BrokerError>> + Send,
+    {
+        let link = self.clone();
+        let task = tokio::spawn(async move {
+            let _slot = link.0.pool_slots.acquire().await;
+            let idle = link.0.idle_channels.lock().pop().filter(Channel::is_open);
+            let channel = match idle {
+                Some(channel) => channel,
+                None => link.channel().await?,
+            };
+            let result = work(channel.clone()).await;
+            if result.is_ok() && channel.is_open() {
+                link.0.idle_channels.lock().push(channel);
+            }
+            result
+        });
+        task.await.unwrap_or(Err(BrokerError::Closed))
+    }
+
+    /// Says goodbye if the broker answers within `patience`, and ends the connection either way.
+    pub(crate) async fn close(&self, patience: Duration) {
+        if self.is_open() && self.blocked().borrow().is_none() {
+            let _ = tokio::time::timeout(patience, self.0.dialled.connection.close(200, "OK".into())).await;
+        }
+        self.0.watchdog.socket.cut(BrokerError::Closed);
+    }
+}
+
+async fn follow_events(
+    events: impl futures::Stream<Item = lapin::Event>,
+    status: lapin::ConnectionStatus,
+    watchdog: Watchdog,
+    blocked: watch::Sender<Option<String>>,
+) {
+    let mut events = std::pin::pin!(events.take_until(watchdog.ended()));
+    while let Some(event) = events.next().await {
+        match event {
+            lapin::Event::ConnectionBlocked(reason) => drop(blocked.send_replace(Some(reason))),
+            lapin::Event::ConnectionUnblocked => drop(blocked.send_replace(None)),
+            lapin::Event::Error(error) if !status.connected() => watchdog.socket.cut(broker_error(error)),
+            _ => {}
+        }
+    }
+    watchdog.socket.cut(BrokerError::Disconnected("the connection is closed".into()));
+}

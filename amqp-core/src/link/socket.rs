@@ -1,0 +1,182 @@
+//! The stream under lapin: it rewrites frames in both directions, and it can be cut from outside.
+
+use std::{
+    collections::HashMap,
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures::task::AtomicWaker;
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    sync::watch,
+};
+
+use crate::{
+    BrokerError, Returned,
+    wire::{Inbound, Outbound},
+};
+
+const READ_SIZE: usize = 64 * 1024;
+
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+/// What the socket, on lapin's thread, shares with the rest of the connection.
+#[derive(Default)]
+pub(super) struct SocketState {
+    /// Why the connection ended. The first reason stands.
+    pub(super) ended: watch::Sender<Option<BrokerError>>,
+    /// The returns of each channel. One is here before lapin has read the confirm that follows it.
+    pub(super) returns: Mutex<HashMap<u16, Vec<Returned>>>,
+    reader: AtomicWaker,
+}
+
+impl SocketState {
+    /// Ends the connection now, without a word to the broker.
+    pub(super) fn cut(&self, reason: BrokerError) {
+        self.ended.send_if_modified(|ended| ended.is_none() && ended.replace(reason).is_none());
+        self.reader.wake();
+    }
+
+    fn check(&self) -> io::Result<()> {
+        match &*self.ended.borrow() {
+            Some(reason) => Err(io::Error::new(io::ErrorKind::ConnectionAborted, reason.cause())),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) struct Socket {
+    transport: Box<dyn Transport>,
+    state: Arc<SocketState>,
+    /// `None` on a raw connection, whose user reads properties through lapin.
+    rewriters: Option<(Inbound, Outbound)>,
+    received: Vec<u8>,
+    received_size: usize,
+    readable: Buffer,
+    writable: Buffer,
+}
+
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    used: usize,
+}
+
+impl Buffer {
+    fn rest(&self) -> &[u8] {
+        &self.bytes[self.used..]
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.used += count;
+        if self.used == self.bytes.len() {
+            self.bytes.clear();
+            self.used = 0;
+        }
+    }
+}
+
+impl Socket {
+    pub(super) fn new(transport: Box<dyn Transport>, state: Arc<SocketState>, raw: bool) -> Self {
+        Self {
+            transport,
+            state,
+            rewriters: (!raw).then(Default::default),
+            received: Vec::new(),
+            received_size: 0,
+            readable: Buffer::default(),
+            writable: Buffer::default(),
+        }
+    }
+
+    fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.writable.rest().is_empty() {
+            match ready!(Pin::new(&mut self.transport).poll_write(cx, self.writable.rest()))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => self.writable.advance(written),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Reads once. `false` is the end of the stream.
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        if self.received.len() < self.received_size + READ_SIZE / 2 {
+            self.received.resize(self.received_size + READ_SIZE, 0);
+        }
+        let mut space = ReadBuf::new(&mut self.received[self.received_size..]);
+        ready!(Pin::new(&mut self.transport).poll_read(cx, &mut space))?;
+        let count = space.filled().len();
+        self.received_size += count;
+
+        let input = &self.received[..self.received_size];
+        let used = if let Some((inbound, _)) = &mut self.rewriters {
+            let used = inbound.rewrite(input, &mut self.readable.bytes)?;
+            for (channel, returned) in inbound.returns.drain(..) {
+                self.state.returns.lock().entry(channel).or_default().push(returned);
+            }
+            used
+        } else {
+            self.readable.bytes.extend_from_slice(input);
+            input.len()
+        };
+        if used > 0 {
+            self.received.copy_within(used..self.received_size, 0);
+            self.received_size -= used;
+        }
+        Poll::Ready(Ok(count > 0))
+    }
+}
+
+impl futures::AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, out: &mut [u8]) -> Poll<io::Result<usize>> {
+        self.state.reader.register(cx.waker());
+        self.state.check()?;
+        while self.readable.rest().is_empty() && ready!(self.poll_receive(cx))? {}
+        let count = out.len().min(self.readable.rest().len());
+        out[..count].copy_from_slice(&self.readable.rest()[..count]);
+        self.readable.advance(count);
+        Poll::Ready(Ok(count))
+    }
+}
+
+impl futures::AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, input: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[io::IoSlice::new(input)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        inputs: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let this = self.get_mut();
+        this.state.check()?;
+        ready!(this.poll_drain(cx))?;
+        for input in inputs {
+            match &mut this.rewriters {
+                Some((_, outbound)) => outbound.rewrite(input, &mut this.writable.bytes),
+                None => this.writable.bytes.extend_from_slice(input),
+            }
+        }
+        // lapin reports a frame as written when this returns. Its next flush finishes what the socket did not take.
+        let _ = this.poll_drain(cx)?;
+        Poll::Ready(Ok(inputs.iter().map(|input| input.len()).sum()))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_drain(cx))?;
+        Pin::new(&mut self.transport).poll_flush(cx)
+    }
+
+    /// Never waits: lapin's thread blocks on this, and the peer may be mute.
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let _ = Pin::new(&mut self.transport).poll_shutdown(cx);
+        Poll::Ready(Ok(()))
+    }
+}

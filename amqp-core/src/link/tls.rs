@@ -1,0 +1,52 @@
+//! TLS runs inside our socket, below the frame rewriting.
+
+use std::{fmt::Display, io, path::Path, sync::Arc};
+
+use tokio::net::TcpStream;
+use tokio_rustls::{
+    TlsConnector,
+    rustls::{
+        self, ClientConfig, RootCertStore,
+        pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    },
+};
+
+use super::socket::Transport;
+use crate::TlsSettings;
+
+/// The files are read at each connect, so renewed certificates are picked up.
+pub(super) async fn secure(stream: TcpStream, host: &str, settings: &TlsSettings) -> io::Result<Box<dyn Transport>> {
+    let name = settings.server_name.as_deref().unwrap_or(host);
+    let name = ServerName::try_from(name.to_owned()).map_err(|error| invalid(format!("server name {name}"), error))?;
+    let settings = settings.clone();
+    let config = tokio::task::spawn_blocking(move || client_config(&settings)).await??;
+    Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
+}
+
+fn client_config(settings: &TlsSettings) -> io::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &settings.ca_file {
+        Some(file) => certificates(file)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| invalid("protocol versions", error))?
+        .with_root_certificates(roots);
+    let Some(cert_file) = &settings.cert_file else { return Ok(builder.with_no_client_auth()) };
+    let key_file = settings.key_file.as_ref().unwrap_or(cert_file);
+    let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| invalid(key_file.display(), error))?;
+    builder.with_client_auth_cert(certificates(cert_file)?, key).map_err(|error| invalid(cert_file.display(), error))
+}
+
+fn certificates(file: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(certificates) if certificates.is_empty() => Err(invalid(file.display(), "it holds no PEM certificate")),
+        result => result.map_err(|error| invalid(file.display(), error)),
+    }
+}
+
+/// rustls reports a refused certificate with this kind too.
+fn invalid(subject: impl Display, error: impl Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("{subject}: {error}"))
+}

@@ -1,0 +1,167 @@
+//! Rewrites the frames that arrive, before lapin parses them.
+
+use std::{collections::HashMap, io};
+
+use super::{
+    CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, CONTENT_START, FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD,
+    FRAME_START, decode_properties, escape, flag, payload_size, reader::Reader, sized,
+};
+use crate::Message;
+
+/// lapin's own limit.
+const MAX_FRAME: usize = 16 << 20;
+
+const CONNECTION_CLOSE: (u16, u16) = (10, 50);
+const CHANNEL_CLOSE: (u16, u16) = (20, 40);
+const BASIC_RETURN: (u16, u16) = (60, 50);
+const BASIC_DELIVER: (u16, u16) = (60, 60);
+const BASIC_GET_OK: (u16, u16) = (60, 71);
+
+/// A mandatory message that the broker could not route, as it came back.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Returned {
+    /// The message.
+    pub message: Message,
+    /// The broker's reply code: 312 for no route.
+    pub code: u16,
+    /// The broker's reply text.
+    pub text: String,
+    /// The exchange that it was sent to.
+    pub exchange: String,
+    /// The routing key that it was sent with.
+    pub routing_key: String,
+}
+
+impl Returned {
+    /// A message that no queue is there for.
+    pub fn no_route(exchange: impl Into<String>, routing_key: impl Into<String>, message: Message) -> Self {
+        Self { message, code: 312, text: "NO_ROUTE".into(), exchange: exchange.into(), routing_key: routing_key.into() }
+    }
+}
+
+struct PartialReturn {
+    returned: Returned,
+    body: Vec<u8>,
+    size: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Inbound {
+    returning: HashMap<u16, PartialReturn>,
+    /// The original of a repaired routing key, until the content header that will carry it.
+    binary_keys: HashMap<u16, Vec<u8>>,
+    /// Complete returns, with their channels.
+    pub(crate) returns: Vec<(u16, Returned)>,
+}
+
+impl Inbound {
+    /// Moves each whole frame of `input` to `out`, and returns how many bytes that used.
+    pub(crate) fn rewrite(&mut self, input: &[u8], out: &mut Vec<u8>) -> io::Result<usize> {
+        let mut rest = input;
+        while let Some(start) = rest.first_chunk::<FRAME_START>() {
+            let size = payload_size(start);
+            if size > MAX_FRAME || start[0] > 8 {
+                return Err(io::Error::other("the peer does not speak AMQP 0-9-1 here: check the port and TLS"));
+            }
+            let Some(frame) = rest.split_off(..FRAME_START + size + 1) else { break };
+            self.rewrite_frame(frame, out).ok_or_else(|| io::Error::other("the broker sent a malformed frame"))?;
+        }
+        Ok(input.len() - rest.len())
+    }
+
+    fn rewrite_frame(&mut self, frame: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let channel = u16::from_be_bytes([frame[1], frame[2]]);
+        let payload = frame[FRAME_START..].strip_suffix(&[FRAME_END])?;
+        match frame[0] {
+            FRAME_METHOD => return self.method(channel, frame, out),
+            kind @ (FRAME_HEADER | FRAME_BODY) if self.returning.contains_key(&channel) => {
+                return self.continue_return(channel, kind, payload);
+            }
+            FRAME_HEADER => {
+                let (content, properties) = payload.split_at_checked(CONTENT_START)?;
+                let key = if self.binary_keys.is_empty() { None } else { self.binary_keys.remove(&channel) };
+                out.extend_from_slice(&frame[..3]);
+                sized(out, |out| {
+                    out.extend_from_slice(content);
+                    out.extend_from_slice(&flag::HEADERS.to_be_bytes());
+                    sized(out, |out| {
+                        carry(out, CARRIED_PROPERTIES, properties);
+                        key.inspect(|key| carry(out, CARRIED_ROUTING_KEY, key));
+                    });
+                });
+                out.push(FRAME_END);
+            }
+            _ => out.extend_from_slice(frame),
+        }
+        Some(())
+    }
+
+    fn method(&mut self, channel: u16, frame: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let mut reader = Reader(&frame[FRAME_START..]);
+        let method = (reader.u16()?, reader.u16()?);
+        if !self.returning.is_empty() {
+            self.returning.remove(&channel);
+        }
+        if method == BASIC_RETURN {
+            let (code, text) = (reader.u16()?, escape(reader.short()?));
+            let (exchange, routing_key) = (escape(reader.short()?), escape(reader.short()?));
+            let returned = Returned { message: Message::new(Vec::new()), code, text, exchange, routing_key };
+            self.returning.insert(channel, PartialReturn { returned, body: Vec::new(), size: 0 });
+            return Some(());
+        }
+        out.extend_from_slice(frame);
+        match method {
+            BASIC_DELIVER | BASIC_GET_OK => {
+                if method == BASIC_DELIVER {
+                    reader.short()?;
+                }
+                reader.take(9)?;
+                repair(&mut reader, out)?;
+                if let Some(key) = repair(&mut reader, out)? {
+                    self.binary_keys.insert(channel, key.to_vec());
+                }
+            }
+            // RabbitMQ cuts a long reply text at 255 bytes, even inside a character.
+            CONNECTION_CLOSE | CHANNEL_CLOSE => {
+                reader.u16()?;
+                repair(&mut reader, out)?;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn continue_return(&mut self, channel: u16, kind: u8, payload: &[u8]) -> Option<()> {
+        let partial = self.returning.get_mut(&channel)?;
+        if kind == FRAME_HEADER {
+            let mut reader = Reader(payload.get(4..)?);
+            partial.size = reader.u64()?;
+            partial.returned.message.properties = decode_properties(reader.0).0;
+        } else {
+            partial.body.extend_from_slice(payload);
+        }
+        if partial.body.len() as u64 >= partial.size {
+            let PartialReturn { mut returned, body, .. } = self.returning.remove(&channel)?;
+            returned.message.body = body.into();
+            self.returns.push((channel, returned));
+        }
+        Some(())
+    }
+}
+
+fn carry(out: &mut Vec<u8>, key: &str, bytes: &[u8]) {
+    out.extend_from_slice(&[1, key.as_bytes()[0], b'x']);
+    sized(out, |out| out.extend_from_slice(bytes));
+}
+
+/// Reads a short string of the frame that ends `out`. If it is not UTF-8, masks it there and returns the original.
+fn repair<'a>(reader: &mut Reader<'a>, out: &mut [u8]) -> Option<Option<&'a [u8]>> {
+    let text = reader.short()?;
+    if str::from_utf8(text).is_ok() {
+        return Some(None);
+    }
+    let end = out.len() - reader.0.len();
+    out[end - text.len()..end].iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+    Some(Some(text))
+}
