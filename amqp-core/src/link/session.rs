@@ -96,8 +96,17 @@ impl Link {
     }
 
     /// The broker's reason for blocking publishers, while it does.
-    pub fn blocked(&self) -> watch::Receiver<Option<String>> {
+    pub(crate) fn blocked(&self) -> watch::Receiver<Option<String>> {
         self.0.watchdog.blocked.clone()
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.0.watchdog.blocked.borrow().is_some() && self.is_open()
+    }
+
+    /// Waits until the broker takes publishes again, or the link ends.
+    pub async fn unblocked(&self) {
+        drop(self.blocked().wait_for(Option::is_none).await);
     }
 
     pub async fn channel(&self) -> Result<Channel, BrokerError> {
@@ -131,7 +140,7 @@ impl Link {
 
     /// Says goodbye if the broker answers within `patience`, and ends the connection either way.
     pub(crate) async fn close(&self, patience: Duration) {
-        if self.is_open() && self.blocked().borrow().is_none() {
+        if self.is_open() && !self.is_blocked() {
             let _ = tokio::time::timeout(patience, self.0.dialled.connection.close(200, "OK".into())).await;
         }
         self.0.watchdog.socket.cut(BrokerError::Closed);

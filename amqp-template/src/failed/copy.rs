@@ -1,0 +1,82 @@
+//! The one way a received message is copied, and the headers that the copy carries. They are a stored format.
+
+use amqp_core::{
+    DeliveryInfo, DeliveryMode, Message, Value,
+    internal::{Incoming, fold_headers, unfold_headers},
+};
+
+use crate::{
+    RabbitTemplate, SendBuilder, SendError,
+    delay::{PLUGIN_HEADER, erase_ladder},
+};
+
+pub(crate) const EXCEPTION_MESSAGE: &str = "x-exception-message";
+pub(super) const EXCEPTION_STACKTRACE: &str = "x-exception-stacktrace";
+pub(super) const ORIGINAL_EXCHANGE: &str = "x-original-exchange";
+pub(super) const ORIGINAL_ROUTING_KEY: &str = "x-original-routingKey";
+pub(super) const ORIGINAL_QUEUE: &str = "x-original-queue";
+/// How many attempts the message has had.
+pub(super) const RETRY_COUNT: &str = "retry-count";
+
+/// What the broker adds to each delivery, and what would steer the copy.
+const DROPPED: [&str; 6] =
+    ["x-delivery-count", "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE];
+
+/// Keeps under other names what would let a message expire early, or have it dropped as a dead-letter cycle.
+pub(crate) fn set_aside_timers(message: &mut Message) {
+    let properties = &mut message.properties;
+    let expiration = properties.expiration.take().map(|expiration| Value::from(expiration.as_millis().to_string()));
+    let deaths = properties.headers.remove("x-death");
+    properties.headers.extend(expiration.map(|expiration| ("x-original-expiration", expiration)));
+    properties.headers.extend(deaths.map(|deaths| ("x-original-death", deaths)));
+}
+
+/// A persistent copy that goes only where it is sent, stays there, and says where it came from.
+pub(super) fn copy_of(message: &Message, origin: &DeliveryInfo) -> Message {
+    let mut copy = message.clone();
+    set_aside_timers(&mut copy);
+    let properties = &mut copy.properties;
+    properties.delivery_mode = DeliveryMode::Persistent;
+    properties.delay = None;
+    let headers = &mut properties.headers;
+    headers.retain(|name, _| !DROPPED.contains(&name) && name != "BCC" && name != RETRY_COUNT);
+    let cc = headers.remove("CC");
+    headers.extend(cc.map(|keys| ("x-original-cc", keys)));
+    headers.extend(properties.user_id.take().map(|user| ("x-original-user-id", user)));
+    headers.insert(ORIGINAL_EXCHANGE, origin.exchange.as_str());
+    headers.insert(ORIGINAL_ROUTING_KEY, origin.routing_key.as_str());
+    headers.insert(ORIGINAL_QUEUE, &*origin.queue);
+    copy
+}
+
+/// Sends a copy, mandatory and confirmed, even if its headers do not fit a frame.
+pub(super) async fn send_copy(
+    template: &RabbitTemplate,
+    exchange: &str,
+    routing_key: &str,
+    mut copy: Message,
+) -> Result<(), SendError> {
+    match SendBuilder::copy(template, exchange, routing_key, copy.clone()).await {
+        Err(SendError::Invalid { .. }) if fold_headers(&mut copy).is_ok() => {
+            SendBuilder::copy(template, exchange, routing_key, copy).await
+        }
+        sent => sent,
+    }
+}
+
+/// Makes a delivery that came by delay, retry or replay look as it was first sent.
+pub fn restore(Incoming { message, info, .. }: &mut Incoming) {
+    if message.properties.headers.is_empty() {
+        return;
+    }
+    if let Some(restore_exchange) = erase_ladder(message) {
+        restore_exchange(&mut info.exchange);
+    }
+    unfold_headers(message);
+    let text = |name| message.properties.headers.get(name).and_then(Value::as_str);
+    if info.exchange.is_empty() && text(ORIGINAL_QUEUE) == Some(&info.queue) {
+        info.exchange = text(ORIGINAL_EXCHANGE).unwrap_or_default().to_owned();
+        info.routing_key = text(ORIGINAL_ROUTING_KEY).unwrap_or(&info.queue).to_owned();
+        info.attempt = message.header::<u32>(RETRY_COUNT).ok().flatten().unwrap_or(0).saturating_add(1);
+    }
+}

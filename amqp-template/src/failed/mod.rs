@@ -1,0 +1,20 @@
+//! Messages that failed: their copies for parking, retry and replay, and reading them back.
+
+mod copy;
+mod dead_letters;
+mod parking;
+
+use amqp_core::{DeliveryInfo, Message, internal::Connections};
+pub use copy::restore;
+pub(crate) use copy::set_aside_timers;
+pub use dead_letters::{DeadLetter, DeadLetters, Replayed};
+pub use parking::FailedMessage;
+
+/// Whether a quorum queue may drop the message if it is put back once more.
+pub(crate) fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
+    /// Half of RabbitMQ's default limit, since a policy may have lowered it.
+    const ASSUMED_LIMIT: i64 = 10;
+    let declared = connections.declared_queue(&info.queue).and_then(|queue| queue.arguments.get("x-delivery-limit")?.as_i64());
+    let put_back = message.header::<i64>("x-delivery-count").ok().flatten().unwrap_or(0);
+    (0..=put_back).contains(&declared.unwrap_or(ASSUMED_LIMIT))
+}

@@ -1,0 +1,214 @@
+//! One publishing channel, and the sends that await their confirms on it.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use amqp_core::{
+    BrokerError, Returned,
+    internal::{ConfirmChannel, Connections, Link, Publication},
+};
+use tokio::time::Instant;
+
+use super::{entry::Entry, trust::Trust};
+use crate::{
+    error::Failure,
+    rpc::{DirectReplies, Replies},
+};
+
+/// The sends that have left a lane without a clean ack.
+#[derive(Default)]
+pub(super) struct Fallout {
+    pub(super) failed: Vec<(Box<Entry>, Failure)>,
+    /// The broker discarded these behind another's bad publish.
+    pub(super) discarded: Vec<Box<Entry>>,
+}
+
+pub(super) struct Lane {
+    pub(super) link: Link,
+    confirms: ConfirmChannel,
+    replies: Option<DirectReplies>,
+    /// By publish number.
+    window: BTreeMap<u64, Box<Entry>>,
+    published: u64,
+    /// The broker is known to have accepted the publishes up to this number.
+    accepted: u64,
+    on_trial: Option<u64>,
+    /// Returns come in publish order, so the next one's owner is after this.
+    last_returned: u64,
+    /// Sends whose confirm failed, held until all have so that the one to blame can be found.
+    orphans: BTreeMap<u64, Box<Entry>>,
+    death: Option<BrokerError>,
+    retired: bool,
+}
+
+impl Lane {
+    pub(super) async fn open(connections: Connections, replies: Option<Arc<Replies>>) -> Result<Self, BrokerError> {
+        let link = connections.publishing().link().await?;
+        let confirms = ConfirmChannel::new(link.channel().await?).await?;
+        let replies = match replies {
+            Some(replies) => Some(DirectReplies::consume(confirms.channel(), replies).await?),
+            None => None,
+        };
+        Ok(Self {
+            link,
+            confirms,
+            replies,
+            window: BTreeMap::new(),
+            published: 0,
+            accepted: 0,
+            on_trial: None,
+            last_returned: 0,
+            orphans: BTreeMap::new(),
+            death: None,
+            retired: false,
+        })
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        !self.retired && self.confirms.channel().is_open()
+    }
+
+    /// Whether losing the channel would harm nobody.
+    pub(super) fn is_idle(&self) -> bool {
+        self.is_empty() && self.replies.as_ref().is_none_or(DirectReplies::is_idle)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.window.is_empty() && self.orphans.is_empty()
+    }
+
+    /// Whether the channel is closed, and its sends are not yet sorted out.
+    pub(super) fn is_dying(&self) -> bool {
+        !self.is_empty() && !self.confirms.channel().is_open()
+    }
+
+    pub(super) fn has_trial(&self) -> bool {
+        self.on_trial.is_some()
+    }
+
+    /// Whether a send on another channel could still overtake one of these.
+    pub(super) fn has_unaccepted(&self) -> bool {
+        self.accepted < self.published && !self.window.is_empty()
+    }
+
+    /// Resolves once the broker has accepted all that was published. It need not wait for their confirms.
+    pub(super) fn barrier(&self) -> impl Future<Output = bool> + Send + use<> {
+        let channel = self.confirms.channel().clone();
+        async move { channel.round_trip().await.is_ok() }
+    }
+
+    pub(super) fn barrier_ended(&mut self, passed: bool, trust: &mut Trust) {
+        self.retired |= !passed;
+        if passed {
+            self.accepted = self.published;
+            if let Some(entry) = self.on_trial.take().and_then(|number| self.window.get(&number)) {
+                trust.extend_to(&entry.publication);
+            }
+        }
+    }
+
+    /// After an error nothing was sent.
+    pub(super) fn publish(&mut self, entry: Box<Entry>, on_trial: bool) -> Result<(), (Box<Entry>, BrokerError)> {
+        if let Err(error) = self.confirms.publish(self.published + 1, &entry.publication) {
+            return Err((entry, error));
+        }
+        self.published += 1;
+        self.on_trial = on_trial.then_some(self.published);
+        if let (Some(replies), Some(request)) = (&self.replies, &entry.request) {
+            replies.expect(request);
+        }
+        self.window.insert(self.published, entry);
+        Ok(())
+    }
+
+    /// Settles the sends whose confirms have come.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, trust: &mut Trust, fallout: &mut Fallout) {
+        if self.replies.as_mut().is_some_and(|replies| replies.poll(cx).is_ready()) {
+            self.replies = None;
+            self.retired = true;
+        }
+        let mut confirms = Vec::new();
+        while let Poll::Ready(confirm) = self.confirms.poll_confirm(cx) {
+            confirms.push(confirm);
+        }
+        if !confirms.is_empty() {
+            // After the confirms: each return arrived before the confirm of its message.
+            self.confirms.channel().take_returns().into_iter().for_each(|returned| self.attribute(returned));
+        }
+        let now = Instant::now();
+        for (number, confirm) in confirms {
+            let Some(mut entry) = self.window.remove(&number) else { continue };
+            if confirm.is_ok() && self.on_trial.take_if(|trial| *trial == number).is_some() {
+                trust.extend_to(&entry.publication);
+            }
+            match (confirm, entry.returned.take()) {
+                (_, Some(returned)) => entry.fail(Failure::Unroutable(returned)),
+                (Ok(true), None) => entry.succeed(now),
+                (Ok(false), None) => fallout.failed.push((entry, Failure::Nacked)),
+                (Err(error), None) => {
+                    self.retired = true;
+                    self.death = self.death.take().filter(|earlier| earlier.code().is_some()).or(Some(error));
+                    self.orphans.insert(number, entry);
+                }
+            }
+        }
+        if self.window.is_empty()
+            && let Some(cause) = self.death.take()
+        {
+            self.bury(&cause, trust, fallout);
+        }
+    }
+
+    fn attribute(&mut self, returned: Returned) {
+        let owner = [true, false].into_iter().find_map(|exactly| {
+            let mut later = self.window.range(self.last_returned + 1..);
+            later.find(|(_, entry)| entry.publication.matches(&returned, exactly)).map(|(number, _)| *number)
+        });
+        // Without an owner, it belongs to a send that has passed its deadline.
+        if let Some((number, entry)) = owner.and_then(|number| Some((number, self.window.get_mut(&number)?))) {
+            self.last_returned = number;
+            entry.returned = Some(Box::new(returned));
+        }
+    }
+
+    /// Sorts the sends of a dead channel into the refused, those discarded behind them, and those in doubt.
+    fn bury(&mut self, cause: &BrokerError, trust: &mut Trust, fallout: &mut Fallout) {
+        let refused_trial = self.on_trial.filter(|_| matches!(cause.code(), Some(403 | 404 | 406)));
+        if refused_trial.is_none() {
+            *trust = Trust::default();
+        }
+        let mut behind_refusal = false;
+        for (number, entry) in std::mem::take(&mut self.orphans) {
+            if refused_trial == Some(number) || names(cause, &entry.publication) {
+                behind_refusal = true;
+                fallout.failed.push((entry, Failure::Stopped(cause.clone())));
+            } else if behind_refusal {
+                fallout.discarded.push(entry);
+            } else {
+                fallout.failed.push((entry, Failure::Unknown(cause.clone())));
+            }
+        }
+    }
+
+    /// Fails the sends that are past their deadline, and returns the next deadline.
+    pub(super) fn expire(&mut self, now: Instant, obstacle: Option<&BrokerError>) -> Option<Instant> {
+        for (_, entry) in self.window.extract_if(.., |_, entry| entry.deadline <= now) {
+            // lapin keeps what is unconfirmed for as long as the channel lives.
+            self.retired = true;
+            let cause = obstacle.cloned().unwrap_or_else(|| entry.timed_out());
+            entry.fail(Failure::Unknown(cause));
+        }
+        self.window.values().map(|entry| entry.deadline).min()
+    }
+}
+
+/// Whether the broker closed the channel over this publish's exchange, or its key under topic permissions.
+fn names(cause: &BrokerError, publication: &Publication) -> bool {
+    let BrokerError::Refused { code: 403 | 404, text } = cause else { return false };
+    let exchange = Some(publication.exchange()).filter(|name| !name.is_empty()).unwrap_or("amq.default");
+    text.contains(&format!("exchange '{exchange}'"))
+        && (!text.contains("to topic '") || text.contains(&format!("to topic '{}'", publication.routing_key())))
+}

@@ -1,0 +1,67 @@
+//! The pipelined publisher: a bounded window of sends, one task that writes them in order, and an outcome for each.
+
+mod entry;
+mod lane;
+mod task;
+mod trust;
+
+use std::sync::Arc;
+
+use amqp_core::{
+    BrokerError,
+    internal::{Connections, Publication},
+};
+use entry::Entry;
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::Instant,
+};
+
+use crate::{error::Failure, report::Report, rpc::Replies};
+
+pub(crate) struct Publisher {
+    connections: Connections,
+    inbox: mpsc::UnboundedSender<Box<Entry>>,
+    /// One permit is one byte. A small message costs its share of the count limit, so one semaphore bounds both.
+    window: Arc<Semaphore>,
+    window_size: u32,
+    least_cost: u32,
+}
+
+impl Publisher {
+    /// With `replies`, each channel also consumes direct replies for the requests that it carries.
+    pub(crate) fn spawn(connections: Connections, replies: Option<Arc<Replies>>) -> Self {
+        let settings = &connections.config().template;
+        let window_size = settings.max_pending_bytes.clamp(1, Semaphore::MAX_PERMITS.min(u32::MAX as usize));
+        let least_cost = (window_size / settings.max_pending.max(1)).max(1) as u32;
+        let (inbox, entries) = mpsc::unbounded_channel();
+        tokio::spawn(task::Task::new(connections.clone(), entries, replies));
+        let window = Arc::new(Semaphore::new(window_size));
+        Self { connections, inbox, window, window_size: window_size as u32, least_cost }
+    }
+
+    /// Returns once the send has its place in the order, or has failed for want of one.
+    pub(crate) async fn submit(&self, publication: Publication, report: Report, deadline: Instant, request: Option<String>) {
+        let cost = u32::try_from(publication.size()).unwrap_or(u32::MAX).clamp(self.least_cost, self.window_size);
+        let permit = match self.window.clone().try_acquire_many_owned(cost) {
+            Ok(permit) => Some(permit),
+            Err(_) => {
+                let wait = Box::pin(tokio::time::timeout_at(deadline, self.window.clone().acquire_many_owned(cost)));
+                wait.await.ok().and_then(Result::ok)
+            }
+        };
+        let Some(permit) = permit else {
+            let cause = self.connections.publishing().obstacle();
+            let cause = cause.unwrap_or(BrokerError::TimedOut(deadline - report.started));
+            return report.finish(Err(Failure::Stopped(cause)), deadline);
+        };
+        if let Err(refused) = self.inbox.send(Entry::new(publication, report, deadline, request, permit)) {
+            refused.0.fail(Failure::Stopped(BrokerError::Closed));
+        }
+    }
+
+    /// Waits until every send that was submitted has its outcome. New ones wait behind it.
+    pub(crate) async fn flush(&self) {
+        drop(self.window.acquire_many(self.window_size).await);
+    }
+}

@@ -1,0 +1,249 @@
+//! The task that owns the publishing channels. It writes sends in the order they came, on the last of its lanes.
+
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use amqp_core::{BrokerError, internal::Connections};
+use futures::{FutureExt, future::BoxFuture};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, Sleep},
+};
+
+use super::{
+    entry::Entry,
+    lane::{Fallout, Lane},
+    trust::Trust,
+};
+use crate::{error::Failure, rpc::Replies};
+
+const MAX_LANES: usize = 6;
+/// How soon a stalled queue looks for a lane again, and the least time between two searches for overdue sends.
+const TICK: Duration = Duration::from_millis(5);
+
+/// What the queue was waiting for.
+enum Step {
+    Opened(Box<Result<Lane, BrokerError>>),
+    /// A barrier on the last lane passed, or not.
+    Barrier(bool),
+    Waited,
+}
+
+pub(super) struct Task {
+    connections: Connections,
+    replies: Option<Arc<Replies>>,
+    inbox: mpsc::UnboundedReceiver<Box<Entry>>,
+    inbox_closed: bool,
+    queue: VecDeque<Box<Entry>>,
+    /// Sends that wait for their retry, with its time.
+    resting: Vec<(Instant, Box<Entry>)>,
+    lanes: Vec<Lane>,
+    step: Option<BoxFuture<'static, Step>>,
+    trust: Trust,
+    trust_epoch: u64,
+    alarm: Pin<Box<Sleep>>,
+    alarm_set: bool,
+}
+
+impl Task {
+    pub(super) fn new(
+        connections: Connections,
+        inbox: mpsc::UnboundedReceiver<Box<Entry>>,
+        replies: Option<Arc<Replies>>,
+    ) -> Self {
+        Self {
+            connections,
+            replies,
+            inbox,
+            inbox_closed: false,
+            queue: VecDeque::new(),
+            resting: Vec::new(),
+            lanes: Vec::new(),
+            step: None,
+            trust: Trust::default(),
+            trust_epoch: 0,
+            alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
+            alarm_set: false,
+        }
+    }
+
+    fn take_inbox(&mut self, cx: &mut Context<'_>) {
+        let mut entries = Vec::new();
+        while !self.inbox_closed
+            && let Poll::Ready(count) = self.inbox.poll_recv_many(cx, &mut entries, usize::MAX)
+        {
+            self.inbox_closed = count == 0;
+        }
+        if let Some(deadline) = entries.iter().map(|entry| entry.deadline).min() {
+            self.wake_by(deadline);
+        }
+        self.queue.extend(entries);
+    }
+
+    fn wake_by(&mut self, time: Instant) {
+        if !self.alarm_set || time < self.alarm.deadline() {
+            self.alarm.as_mut().reset(time);
+            self.alarm_set = true;
+        }
+    }
+
+    fn poll_lanes(&mut self, cx: &mut Context<'_>) {
+        let mut fallout = Fallout::default();
+        for lane in &mut self.lanes {
+            lane.poll(cx, &mut self.trust, &mut fallout);
+        }
+        fallout.discarded.into_iter().rev().for_each(|entry| self.queue.push_front(entry));
+        fallout.failed.into_iter().for_each(|(entry, failure)| self.retry_or_fail(entry, failure));
+
+        // A barrier's result is for the last lane, so the lanes stay as they are until it is in.
+        if self.step.is_none() {
+            self.lanes.retain(|lane| lane.is_usable() || !lane.is_idle());
+            // One spare is kept for the next trial.
+            while self.lanes.len() > 2 && self.lanes[0].is_idle() {
+                self.lanes.remove(0);
+            }
+        }
+    }
+
+    fn retry_or_fail(&mut self, mut entry: Box<Entry>, failure: Failure) {
+        let policy = self.connections.config().template.retry;
+        let worth_it = match &failure {
+            Failure::Nacked => true,
+            Failure::Unknown(cause) => *cause != BrokerError::Closed,
+            _ => false,
+        };
+        let pause = policy.filter(|_| worth_it && entry.request.is_none()).and_then(|it| it.pauses().nth(entry.retries));
+        match pause.map(amqp_core::internal::deadline).filter(|due| *due < entry.deadline) {
+            Some(due) => {
+                entry.retries += 1;
+                entry.in_doubt |= matches!(failure, Failure::Unknown(_));
+                self.resting.push((due, entry));
+                self.wake_by(due);
+            }
+            None => entry.fail(failure),
+        }
+    }
+
+    /// Returns whether the alarm rang.
+    fn poll_alarm(&mut self, cx: &mut Context<'_>) -> bool {
+        if !self.alarm_set || self.alarm.poll_unpin(cx).is_pending() {
+            return false;
+        }
+        self.alarm_set = false;
+        let (now, obstacle) = (Instant::now(), self.connections.publishing().obstacle());
+        let rested: Vec<_> = self.resting.extract_if(.., |(due, _)| *due <= now).collect();
+        rested.into_iter().rev().for_each(|(_, entry)| self.queue.push_front(entry));
+
+        let (overdue, waiting) = self.queue.drain(..).partition::<VecDeque<_>, _>(|entry| entry.deadline <= now);
+        self.queue = waiting;
+        for entry in overdue {
+            let cause = obstacle.clone().unwrap_or_else(|| entry.timed_out());
+            entry.fail(Failure::Stopped(cause));
+        }
+        let in_lanes = self.lanes.iter_mut().filter_map(|lane| lane.expire(now, obstacle.as_ref()));
+        let queued = self.queue.iter().map(|entry| entry.deadline);
+        if let Some(next) = in_lanes.chain(queued).chain(self.resting.iter().map(|(due, _)| *due)).min() {
+            self.wake_by(next.max(now + TICK));
+        }
+        true
+    }
+
+    /// Returns whether the step ended.
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(Poll::Ready(step)) = self.step.as_mut().map(|step| step.poll_unpin(cx)) else { return false };
+        self.step = None;
+        match step {
+            Step::Opened(opened) => match *opened {
+                Ok(lane) => self.lanes.push(lane),
+                Err(cause) if cause.is_transient() => self.step = Some(tick()),
+                Err(cause) => self.queue.drain(..).for_each(|entry| entry.fail(Failure::Stopped(cause.clone()))),
+            },
+            Step::Barrier(passed) => {
+                if let Some(lane) = self.lanes.last_mut() {
+                    lane.barrier_ended(passed, &mut self.trust);
+                }
+            }
+            Step::Waited => {}
+        }
+        true
+    }
+
+    /// Publishes until the queue is empty, or returns what it has to wait for.
+    fn publish_queue(&mut self) -> Option<BoxFuture<'static, Step>> {
+        if std::mem::replace(&mut self.trust_epoch, self.connections.epoch()) != self.trust_epoch {
+            self.trust = Trust::default();
+        }
+        // What waits here, rather than in the socket, can still be reported as not sent.
+        if let Some(lane) = self.lanes.last().filter(|lane| lane.link.is_blocked()) {
+            let link = lane.link.clone();
+            return Some(async move { link.unblocked().await }.map(|()| Step::Waited).boxed());
+        }
+        while let Some(entry) = self.queue.pop_front() {
+            let trusted = self.trust.covers(&entry.publication);
+            let entry = match self.lanes.last_mut().filter(|lane| lane.is_usable()) {
+                Some(lane) if !lane.has_trial() && (trusted || lane.is_idle()) => match lane.publish(entry, !trusted) {
+                    Ok(()) => continue,
+                    Err((entry, cause)) if cause.is_transient() => entry,
+                    Err((entry, cause)) => {
+                        entry.fail(Failure::Stopped(cause));
+                        continue;
+                    }
+                },
+                _ => entry,
+            };
+            self.queue.push_front(entry);
+            return Some(self.make_way());
+        }
+        None
+    }
+
+    /// Works toward a last lane that can take the head of the queue.
+    fn make_way(&mut self) -> BoxFuture<'static, Step> {
+        if let Some(lane) = self.lanes.last() {
+            if lane.is_usable() && (lane.has_trial() || lane.has_unaccepted()) {
+                return lane.barrier().map(Step::Barrier).boxed();
+            }
+            // What the broker discarded there goes first.
+            if lane.is_dying() {
+                return tick();
+            }
+        }
+        if let Some(idle) = self.lanes.iter().position(|lane| lane.is_usable() && lane.is_idle()) {
+            self.lanes[idle..].rotate_left(1);
+            std::future::ready(Step::Waited).boxed()
+        } else if self.lanes.len() < MAX_LANES {
+            Lane::open(self.connections.clone(), self.replies.clone()).map(|lane| Step::Opened(lane.into())).boxed()
+        } else {
+            tick()
+        }
+    }
+}
+
+fn tick() -> BoxFuture<'static, Step> {
+    tokio::time::sleep(TICK).map(|()| Step::Waited).boxed()
+}
+
+impl Future for Task {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.take_inbox(cx);
+        loop {
+            if self.step.is_none() && !self.queue.is_empty() {
+                self.step = self.publish_queue();
+            }
+            self.poll_lanes(cx);
+            let moved = self.poll_alarm(cx) | self.poll_step(cx);
+            if !moved && (self.step.is_some() || self.queue.is_empty()) {
+                break;
+            }
+        }
+        let drained = self.queue.is_empty() && self.resting.is_empty() && self.lanes.iter().all(Lane::is_empty);
+        if self.inbox_closed && drained { Poll::Ready(()) } else { Poll::Pending }
+    }
+}

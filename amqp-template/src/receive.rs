@@ -1,0 +1,175 @@
+//! Polling a queue for one message.
+
+use std::{fmt, time::Duration};
+
+use amqp_core::{
+    BrokerError, ConversionError, Converters, Message,
+    internal::{Channel, Incoming, Settlement, deadline},
+};
+use futures::{FutureExt, future::BoxFuture};
+use serde::de::DeserializeOwned;
+use tokio::{sync::oneshot, time::Instant};
+use tracing::Instrument;
+
+use crate::{
+    FailedMessage, RabbitTemplate, ReceiveError,
+    failed::{nears_delivery_limit, restore},
+    trace::receive_span,
+};
+
+/// An empty queue is asked again at least this often. A consumer would hear sooner, but cancelling it would delete an
+/// auto-delete queue, and would take a turn from a single active consumer.
+const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(20);
+
+pub(crate) type Decode<T> = fn(&Converters, Message) -> Result<T, ConversionError>;
+
+pub(crate) fn as_message(_: &Converters, message: Message) -> Result<Message, ConversionError> {
+    Ok(message)
+}
+
+pub(crate) fn as_value<T: DeserializeOwned>(converters: &Converters, message: Message) -> Result<T, ConversionError> {
+    converters.decode(&message)
+}
+
+/// A receive that happens when it is awaited. It gives `None` if the queue is still empty at the time-out.
+///
+/// The message is acked as it is returned. If it does not convert, or the call is cancelled, it goes back to the
+/// queue; one that a quorum queue would soon drop for that is parked instead. During an outage the call waits for
+/// the configured `rpc_timeout`.
+#[must_use = "a receive does nothing until it is awaited"]
+pub struct ReceiveBuilder<T> {
+    template: RabbitTemplate,
+    queue: Option<String>,
+    timeout: Duration,
+    decode: Decode<T>,
+}
+
+impl RabbitTemplate {
+    /// Takes one message from a queue.
+    pub fn receive(&self, queue: impl AsRef<str>) -> ReceiveBuilder<Message> {
+        self.receive_from(Some(queue.as_ref()), as_message)
+    }
+
+    /// Takes one message from a queue, and converts it.
+    pub fn receive_and_convert<T: DeserializeOwned>(&self, queue: impl AsRef<str>) -> ReceiveBuilder<T> {
+        self.receive_from(Some(queue.as_ref()), as_value)
+    }
+
+    /// [`receive`](Self::receive) from the default receive queue.
+    pub fn receive_default(&self) -> ReceiveBuilder<Message> {
+        self.receive_from(self.0.options.receive_queue.as_deref(), as_message)
+    }
+
+    /// [`receive_and_convert`](Self::receive_and_convert) from the default receive queue.
+    pub fn receive_and_convert_default<T: DeserializeOwned>(&self) -> ReceiveBuilder<T> {
+        self.receive_from(self.0.options.receive_queue.as_deref(), as_value)
+    }
+
+    fn receive_from<T>(&self, queue: Option<&str>, decode: Decode<T>) -> ReceiveBuilder<T> {
+        let timeout = self.connections().config().template.receive_timeout;
+        ReceiveBuilder { template: self.clone(), queue: queue.map(str::to_owned), timeout, decode }
+    }
+
+    pub(crate) fn decode_received<T>(&self, mut message: Message, decode: Decode<T>) -> Result<T, ConversionError> {
+        self.process_received(&mut message)?;
+        decode(self.converters(), message)
+    }
+}
+
+impl<T> ReceiveBuilder<T> {
+    /// Waits this long for a message. By default it does not wait.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    async fn run(self) -> Result<Option<T>, ReceiveError> {
+        let Some(queue) = self.queue.clone() else {
+            let cause = BrokerError::Invalid("no default receive queue is set".into());
+            return Err(ReceiveError::Broker { queue: String::new(), cause });
+        };
+        let (give_up, mut pause) = (deadline(self.timeout), Duration::from_millis(1));
+        loop {
+            match self.fetch(&queue).await {
+                Ok(Some(fetched)) => {
+                    return self.accept(fetched).await.map(Some).map_err(|cause| ReceiveError::Undecodable { queue, cause });
+                }
+                Ok(None) if Instant::now() >= give_up => return Ok(None),
+                Err(cause) if !cause.is_transient() || Instant::now() >= give_up => {
+                    return Err(ReceiveError::Broker { queue, cause });
+                }
+                Ok(None) | Err(_) => tokio::time::sleep_until(give_up.min(Instant::now() + pause)).await,
+            }
+            pause = LONGEST_POLL_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn fetch(&self, queue: &str) -> Result<Option<Fetched>, BrokerError> {
+        let connections = self.template.connections();
+        let link = connections.consuming().link_by(deadline(connections.config().connection.rpc_timeout)).await?;
+        let (queue, (hand_over, handed)) = (queue.to_owned(), oneshot::channel());
+        // The channel stays ours until the message is settled: another call could make the broker close it.
+        let mut fetching = tokio::spawn(async move {
+            let fetch = async move |channel: Channel| {
+                let Some(incoming) = channel.get(&queue).await? else { return Ok(()) };
+                let (done, settled) = oneshot::channel();
+                drop(hand_over.send(Fetched { channel, incoming, settlement: Settlement::HandBack, _done: done }));
+                let _: Result<(), _> = settled.await;
+                Ok(())
+            };
+            link.with_channel(fetch).await
+        });
+        match handed.await {
+            Ok(fetched) => Ok(Some(fetched)),
+            Err(_) => (&mut fetching).await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),
+        }
+    }
+
+    /// Does not wait between a successful decoding and its return, so a cancellation cannot come between them.
+    async fn accept(&self, mut fetched: Fetched) -> Result<T, ConversionError> {
+        restore(&mut fetched.incoming);
+        let Incoming { message, info, .. } = &fetched.incoming;
+        let cause = match self.template.decode_received(message.clone(), self.decode) {
+            Ok(value) => {
+                fetched.settlement = Settlement::Ack;
+                return Ok(value);
+            }
+            Err(cause) => cause,
+        };
+        if nears_delivery_limit(self.template.connections(), message, info)
+            && FailedMessage::new(message.clone(), info.clone(), cause.to_string()).park(&self.template).await.is_ok()
+        {
+            fetched.settlement = Settlement::Ack;
+        }
+        Err(cause)
+    }
+}
+
+/// An unacked message, which is settled when this is dropped.
+struct Fetched {
+    channel: Channel,
+    incoming: Incoming,
+    settlement: Settlement,
+    _done: oneshot::Sender<()>,
+}
+
+impl Drop for Fetched {
+    fn drop(&mut self) {
+        drop(self.channel.settle(self.incoming.info.delivery_tag, self.settlement));
+    }
+}
+
+impl<T: Send + 'static> IntoFuture for ReceiveBuilder<T> {
+    type Output = Result<Option<T>, ReceiveError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let span = receive_span(self.queue.as_deref().unwrap_or_default());
+        self.run().instrument(span).boxed()
+    }
+}
+
+impl<T> fmt::Debug for ReceiveBuilder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReceiveBuilder").field("queue", &self.queue).field("timeout", &self.timeout).finish()
+    }
+}

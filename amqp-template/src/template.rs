@@ -1,0 +1,172 @@
+//! The template, and the calls that start a send.
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use amqp_core::{
+    ConnectError, ConversionError, Events, Health, Message, RabbitAdmin, RabbitConfig, batch, internal::Connections,
+};
+use serde::Serialize;
+
+use crate::{
+    SendBuilder, SendError, callbacks::Runner, delay::Ladder, options::Options, publisher::Publisher, rpc::Requests,
+};
+
+/// Sends, receives and makes requests. Cheap to clone; clones share one connection and one order of sends.
+///
+/// ```
+/// # use amqp_core::*; use amqp_template::*;
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let broker = amqp_broker::Broker::start().await?;
+/// let template = RabbitTemplate::connect(RabbitConfig::from_url(broker.url())?).await?;
+/// template.admin().declare(QueueBuilder::durable("greetings")).await?;
+///
+/// template.convert_and_send("", "greetings", "hello").await?; // confirmed and routed
+/// assert_eq!(template.receive_and_convert::<String>("greetings").await?.as_deref(), Some("hello"));
+///
+/// let lost = template.convert_and_send("", "nowhere", "hello").await;
+/// assert!(matches!(lost, Err(SendError::Unroutable(_))));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct RabbitTemplate(pub(crate) Arc<Inner>);
+
+#[derive(Clone)]
+pub(crate) struct Inner {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) options: Options,
+}
+
+/// What a template shares with those derived from it.
+pub(crate) struct Engine {
+    pub(crate) connections: Connections,
+    pub(crate) publisher: Publisher,
+    pub(crate) requests: Requests,
+    pub(crate) ladder: Ladder,
+    pub(crate) callback_runner: OnceLock<Runner>,
+}
+
+impl RabbitTemplate {
+    /// Connects, waiting up to the configured `startup_timeout` for the broker. Bad credentials fail at once.
+    pub async fn connect(config: RabbitConfig) -> Result<Self, ConnectError> {
+        let connections = Connections::new(config)?;
+        connections.publishing().open(connections.config().connection.startup_timeout).await?;
+        Ok(Self::over(connections))
+    }
+
+    #[doc(hidden)]
+    pub fn over(connections: Connections) -> Self {
+        let options = Options::new(&connections.config().template);
+        let engine = Engine {
+            publisher: Publisher::spawn(connections.clone(), None),
+            requests: Requests::default(),
+            ladder: Ladder::default(),
+            callback_runner: OnceLock::new(),
+            connections,
+        };
+        Self(Arc::new(Inner { engine: Arc::new(engine), options }))
+    }
+
+    #[doc(hidden)]
+    pub fn connections(&self) -> &Connections {
+        &self.0.engine.connections
+    }
+
+    /// Sends a message as it is, with a unique `message_id` if it has none. See [`SendBuilder`] for the outcomes.
+    pub fn send(&self, exchange: impl AsRef<str>, routing_key: impl AsRef<str>, message: Message) -> SendBuilder {
+        SendBuilder::new(self, exchange.as_ref(), routing_key.as_ref(), Ok(message))
+    }
+
+    /// Sends a value: a string as `text/plain`, bytes as they are, anything else as JSON.
+    pub fn convert_and_send(
+        &self,
+        exchange: impl AsRef<str>,
+        routing_key: impl AsRef<str>,
+        value: &(impl Serialize + ?Sized),
+    ) -> SendBuilder {
+        SendBuilder::new(self, exchange.as_ref(), routing_key.as_ref(), self.converters().encode(value))
+    }
+
+    /// [`send`](Self::send) to the default exchange and routing key.
+    pub fn send_default(&self, message: Message) -> SendBuilder {
+        self.send(&self.0.options.exchange, &self.0.options.routing_key, message)
+    }
+
+    /// [`convert_and_send`](Self::convert_and_send) to the default exchange and routing key.
+    pub fn convert_and_send_default(&self, value: &(impl Serialize + ?Sized)) -> SendBuilder {
+        self.convert_and_send(&self.0.options.exchange, &self.0.options.routing_key, value)
+    }
+
+    /// Sends many values as one message in Spring's batch format. Listeners, ours and Spring's, unpack it.
+    pub fn convert_and_send_batch<T: Serialize>(
+        &self,
+        exchange: impl AsRef<str>,
+        routing_key: impl AsRef<str>,
+        values: impl IntoIterator<Item = T>,
+    ) -> SendBuilder {
+        let parts: Result<_, ConversionError> = values.into_iter().map(|value| self.converters().encode(&value)).collect();
+        SendBuilder::new(self, exchange.as_ref(), routing_key.as_ref(), parts.and_then(batch::pack))
+    }
+
+    /// Sends many in order, without waiting for one confirm before the next write, and gives each one's outcome.
+    ///
+    /// If this is cancelled, the sends that were already taken from `sends` go on.
+    pub async fn send_all(&self, sends: impl IntoIterator<Item = SendBuilder>) -> Vec<Result<(), SendError>> {
+        let mut outcomes = Vec::new();
+        let mut pending = std::collections::VecDeque::new();
+        for send in sends {
+            pending.push_back(send.enqueue().await);
+            // Collecting outcomes early frees what they hold.
+            while let Some(outcome) = pending.front_mut().and_then(crate::PendingSend::try_outcome) {
+                outcomes.push(outcome);
+                pending.pop_front();
+            }
+        }
+        for send in pending {
+            outcomes.push(send.await);
+        }
+        outcomes
+    }
+
+    /// Waits until every send so far has its outcome, and its callbacks have run. Do not call it from a callback.
+    pub async fn flush(&self) {
+        let engine = &self.0.engine;
+        engine.publisher.flush().await;
+        if let Some(runner) = engine.callback_runner.get() {
+            runner.flush().await;
+            engine.publisher.flush().await;
+        }
+    }
+
+    /// Flushes, then closes the connections of this template and all its clones. Later sends fail as not sent.
+    ///
+    /// It waits at most the configured `send_timeout`. The template of an app is closed by the app's shutdown.
+    pub async fn close(&self) {
+        let config = self.connections().config();
+        let _ = tokio::time::timeout(config.template.send_timeout, self.flush()).await;
+        self.connections().close(config.connection.connect_timeout).await;
+    }
+
+    /// An admin on this template's connections.
+    pub fn admin(&self) -> RabbitAdmin {
+        self.connections().admin()
+    }
+
+    /// The health of the connections.
+    pub fn health(&self) -> Health {
+        Health::new(self.connections().health(), Vec::new())
+    }
+
+    /// The lifecycle events from now on.
+    pub fn events(&self) -> Events {
+        self.connections().events()
+    }
+}
+
+impl fmt::Debug for RabbitTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RabbitTemplate").field(self.connections()).finish()
+    }
+}

@@ -1,0 +1,147 @@
+//! Channel transactions.
+
+use std::fmt;
+
+use amqp_core::{
+    BrokerError, ConversionError, Message,
+    internal::{Channel, Settlement, deadline},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    RabbitTemplate, ReceiveError, SendBuilder, SendError,
+    error::Failure,
+    failed::restore,
+    receive::{Decode, as_message, as_value},
+};
+
+/// Sends and receives that take effect together at [`commit`](Self::commit), on a channel of their own.
+///
+/// Dropping it, or losing the connection, rolls it back: nothing is sent, and what was received is requeued. It is
+/// much slower than confirms, and RabbitMQ does not make it atomic across queues if a node fails during the commit.
+///
+/// ```
+/// # use amqp_core::*; use amqp_template::*;
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let broker = amqp_broker::Broker::start().await?;
+/// # let template = RabbitTemplate::connect(RabbitConfig::from_url(broker.url())?).await?;
+/// # template.admin().declare([QueueBuilder::durable("debits"), QueueBuilder::durable("credits")]).await?;
+/// let mut transfer = template.transaction().await?;
+/// transfer.convert_and_send("", "debits", &100).await?;
+/// transfer.convert_and_send("", "credits", &100).await?;
+/// assert!(template.receive("debits").await?.is_none());
+///
+/// transfer.commit().await?;
+/// assert_eq!(template.receive_and_convert("credits").await?, Some(100));
+/// # Ok(()) }
+/// ```
+#[must_use = "a transaction that is not committed is rolled back"]
+pub struct Transaction {
+    template: RabbitTemplate,
+    channel: Channel,
+    /// The exchange and key of the last send, for the commit's errors.
+    last_route: (String, String),
+}
+
+impl RabbitTemplate {
+    /// Begins a transaction. During an outage it waits for the configured `send_timeout`.
+    pub async fn transaction(&self) -> Result<Transaction, BrokerError> {
+        let link = self.connections().publishing().link_by(self.send_deadline()).await?;
+        let channel = link.channel().await?;
+        channel.begin_transactions().await?;
+        Ok(Transaction { template: self.clone(), channel, last_route: Default::default() })
+    }
+
+    fn send_deadline(&self) -> tokio::time::Instant {
+        deadline(self.connections().config().template.send_timeout)
+    }
+}
+
+impl Transaction {
+    /// Adds a send that was built on the template, with all its options. Callbacks do not hear of it.
+    pub async fn add(&mut self, send: SendBuilder) -> Result<(), SendError> {
+        let SendBuilder { template, draft, .. } = send;
+        self.last_route = (draft.exchange.to_string(), draft.routing_key.to_string());
+        let span = draft.span("producer");
+        let added = async {
+            let Some(publication) = draft.prepare(&template, template.send_deadline(), &span).await? else { return Ok(()) };
+            self.channel.publish(&publication).await.map_err(Failure::Stopped)?;
+            // So that a refusal is reported for the send that caused it.
+            self.channel.round_trip().await.map_err(Failure::Stopped)
+        };
+        added.await.map_err(|failure| self.error(failure))
+    }
+
+    /// Adds a message.
+    pub async fn send(
+        &mut self,
+        exchange: impl AsRef<str>,
+        routing_key: impl AsRef<str>,
+        message: Message,
+    ) -> Result<(), SendError> {
+        self.add(self.template.send(exchange, routing_key, message)).await
+    }
+
+    /// Adds a value.
+    pub fn convert_and_send<T: Serialize + ?Sized, E: AsRef<str>, K: AsRef<str>>(
+        &mut self,
+        exchange: E,
+        routing_key: K,
+        value: &T,
+    ) -> impl Future<Output = Result<(), SendError>> + Send + use<'_, T, E, K> {
+        self.add(self.template.convert_and_send(exchange, routing_key, value))
+    }
+
+    /// Takes a message if one is ready. It leaves its queue for good at the commit.
+    pub async fn receive(&mut self, queue: impl AsRef<str>) -> Result<Option<Message>, ReceiveError> {
+        self.take(queue.as_ref(), as_message).await
+    }
+
+    /// Takes a message if one is ready, and converts it. One that does not convert is requeued at the end.
+    pub async fn receive_and_convert<T: DeserializeOwned>(&mut self, queue: impl AsRef<str>) -> Result<Option<T>, ReceiveError> {
+        self.take(queue.as_ref(), as_value).await
+    }
+
+    async fn take<T>(&mut self, queue: &str, decode: Decode<T>) -> Result<Option<T>, ReceiveError> {
+        let got = self.channel.get(queue).await.map_err(|cause| ReceiveError::Broker { queue: queue.into(), cause })?;
+        let Some(mut incoming) = got else { return Ok(None) };
+        restore(&mut incoming);
+        let undecodable = |cause: ConversionError| ReceiveError::Undecodable { queue: queue.into(), cause };
+        let value = self.template.decode_received(incoming.message, decode).map_err(undecodable)?;
+        drop(self.channel.settle(incoming.info.delivery_tag, Settlement::Ack));
+        Ok(Some(value))
+    }
+
+    /// Commits. If this is cancelled, the outcome is unknown.
+    ///
+    /// The broker routes at the commit, so [`SendError::Unroutable`] means that the rest has been committed. It holds
+    /// the first message that came back; the returns callback gets each.
+    pub async fn commit(self) -> Result<(), SendError> {
+        if !self.channel.is_open() {
+            let cause = BrokerError::Disconnected("the transaction's channel was lost, which rolled it back".into());
+            return Err(self.error(Failure::Stopped(cause)));
+        }
+        self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
+        let returns = self.channel.take_returns().into_iter().map(|returned| Err(SendError::Unroutable(returned.into())));
+        let callbacks = self.template.0.options.callbacks.as_ref();
+        let outcome = returns.inspect(|outcome| callbacks.iter().for_each(|it| it.notify_return(outcome))).fold(Ok(()), Result::and);
+        let _ = self.channel.close().await;
+        outcome
+    }
+
+    /// Rolls back, and returns once what was received is back in its queue.
+    pub async fn rollback(self) {
+        // A channel that cannot be closed is gone, which has rolled it back too.
+        let _ = self.channel.close().await;
+    }
+
+    fn error(&self, failure: Failure) -> SendError {
+        failure.at(&self.last_route.0, &self.last_route.1)
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").field("open", &self.channel.is_open()).finish()
+    }
+}
