@@ -9,6 +9,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Jittered pauses that double up to 5 s.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Backoff(ExponentialBackoff);
 
 impl Default for Backoff {

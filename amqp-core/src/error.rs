@@ -80,6 +80,9 @@ pub enum BrokerError {
     /// The broker did not answer in time.
     #[error("no answer from the broker within {0:?}")]
     TimedOut(Duration),
+    /// The broker cancelled a consumer.
+    #[error("the broker cancelled the consumer: its queue is gone, or it took too long to ack")]
+    Cancelled,
     /// The connection has as many channels as it may.
     #[error("the connection has no free channel; raise channel_max")]
     NoFreeChannel,
@@ -103,7 +106,7 @@ impl BrokerError {
         match self {
             Self::Refused { code, .. } => *code == CONNECTION_FORCED,
             Self::Invalid(_) | Self::Closed => false,
-            Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::NoFreeChannel => true,
+            Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::Cancelled | Self::NoFreeChannel => true,
         }
     }
 

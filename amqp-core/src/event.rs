@@ -57,7 +57,7 @@ pub enum Event {
         /// Why.
         reason: String,
     },
-    /// A listener has stopped or paused on request, and its handlers have finished.
+    /// A listener has stopped on request, and its handlers have finished.
     Stopped {
         /// The listener's id.
         listener: String,

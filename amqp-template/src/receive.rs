@@ -154,7 +154,7 @@ struct Fetched {
 
 impl Drop for Fetched {
     fn drop(&mut self) {
-        drop(self.channel.settle(self.incoming.info.delivery_tag, self.settlement));
+        self.channel.settle(self.incoming.info.delivery_tag, self.settlement);
     }
 }
 

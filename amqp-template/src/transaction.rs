@@ -108,7 +108,7 @@ impl Transaction {
         restore(&mut incoming);
         let undecodable = |cause: ConversionError| ReceiveError::Undecodable { queue: queue.into(), cause };
         let value = self.template.decode_received(incoming.message, decode).map_err(undecodable)?;
-        drop(self.channel.settle(incoming.info.delivery_tag, Settlement::Ack));
+        self.channel.settle(incoming.info.delivery_tag, Settlement::Ack);
         Ok(Some(value))
     }
 

@@ -75,14 +75,14 @@ impl RabbitAdmin {
     /// Deletes a queue with its messages, and returns how many there were. A missing queue is no error.
     pub async fn delete_queue(&self, name: &str) -> Result<u32, AdminError> {
         self.forget(|topology| topology.remove_queue(name));
-        self.on_queue(name, async |channel, name| channel.delete_queue(&name).await).await
+        self.on_queue(name, |channel, name| async move { channel.delete_queue(&name).await }).await
     }
 
     /// Deletes an exchange. A missing exchange is no error.
     pub async fn delete_exchange(&self, name: &str) -> Result<(), AdminError> {
         self.forget(|topology| topology.remove_exchange(name));
         self.connections.context().plugin_exchanges.write().remove(name);
-        self.call(format!("exchange '{name}'"), name.to_owned(), async |channel, name| channel.delete_exchange(&name).await)
+        self.call(format!("exchange '{name}'"), name.to_owned(), |channel, name| async move { channel.delete_exchange(&name).await })
             .await
     }
 
@@ -90,17 +90,17 @@ impl RabbitAdmin {
     pub async fn unbind(&self, binding: &Binding) -> Result<(), AdminError> {
         self.forget(|topology| topology.remove_binding(binding));
         let subject = declarer::binding_subject(binding);
-        self.call(subject, binding.clone(), async |channel, binding| channel.set_binding(&binding, false).await).await
+        self.call(subject, binding.clone(), |channel, binding| async move { channel.set_binding(&binding, false).await }).await
     }
 
     /// Drops a queue's ready messages, and returns how many there were.
     pub async fn purge_queue(&self, name: &str) -> Result<u32, AdminError> {
-        self.on_queue(name, async |channel, name| channel.purge_queue(&name).await).await
+        self.on_queue(name, |channel, name| async move { channel.purge_queue(&name).await }).await
     }
 
     /// A queue's depth and consumer count, or `None` if there is no such queue.
     pub async fn queue_info(&self, name: &str) -> Result<Option<QueueInfo>, AdminError> {
-        match self.on_queue(name, async |channel, name| channel.queue_info(&name).await).await {
+        match self.on_queue(name, |channel, name| async move { channel.queue_info(&name).await }).await {
             // RabbitMQ also answers 404 for a queue whose node is down.
             Err(AdminError::NotFound { text, .. }) if text.contains("no queue") => Ok(None),
             other => other.map(Some),

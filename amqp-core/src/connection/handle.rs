@@ -40,6 +40,7 @@ pub(super) enum Demand {
 }
 
 /// One supervised connection. Dropping it closes the connection.
+#[doc(hidden)]
 pub struct Connection {
     pub(super) role: ConnectionRole,
     pub(super) state: watch::Receiver<State>,

@@ -49,6 +49,7 @@ impl fmt::Display for ConnectionRole {
 
 /// Each connection opens at its first use. Both close when the last clone is dropped.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Connections(Arc<Pair>);
 
 struct Pair {

@@ -91,6 +91,11 @@ impl Decompress {
         Self { limit: bytes }
     }
 
+    /// Whether the message says that it is compressed.
+    pub fn applies_to(message: &Message) -> bool {
+        content_type::compression(&message.properties).is_some()
+    }
+
     fn unpack(&self, message: &mut Message) -> Result<(), ConversionError> {
         let name = content_type::compression(&message.properties).unwrap_or_default();
         let body = if content_type::is_one_of(name, &["gzip", "x-gzip"]) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use lapin::options::{BasicAckOptions, BasicNackOptions, BasicQosOptions, BasicRejectOptions};
 
 use super::{Publication, session::Watchdog};
@@ -10,6 +10,7 @@ use crate::{BrokerError, Returned};
 
 /// What becomes of a delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
 pub enum Settlement {
     /// It is done with.
     Ack,
@@ -23,6 +24,7 @@ pub enum Settlement {
 
 /// Closes when its last clone and consumer are dropped.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Channel(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
@@ -56,33 +58,26 @@ impl Channel {
         self.set_prefetch(0).await
     }
 
-    /// Queues a settlement at once, in call order. The future only reports that it was written.
-    pub fn settle(&self, tag: u64, settlement: Settlement) -> BoxFuture<'static, ()> {
-        self.settle_frame(tag, settlement, false)
+    /// Queues a settlement, in call order.
+    pub fn settle(&self, tag: u64, settlement: Settlement) {
+        self.settle_frame(tag, settlement, false);
     }
 
-    /// Acks `tag` and every earlier delivery, as [`Self::settle`] does.
-    pub fn ack_through(&self, tag: u64) -> BoxFuture<'static, ()> {
-        self.settle_frame(tag, Settlement::Ack, true)
+    /// Acks `tag` and every earlier delivery.
+    pub fn ack_through(&self, tag: u64) {
+        self.settle_frame(tag, Settlement::Ack, true);
     }
 
-    fn settle_frame(&self, tag: u64, settlement: Settlement, multiple: bool) -> BoxFuture<'static, ()> {
-        let shared = self.0.clone();
-        let mut written = async move {
-            let channel = &shared.inner;
-            // It fails only on a dead channel, whose deliveries the broker has taken back.
-            let _ = match settlement {
-                Settlement::Ack => channel.basic_ack(tag, BasicAckOptions { multiple }).await,
-                Settlement::Reject => channel.basic_reject(tag, BasicRejectOptions { requeue: false }).await,
-                Settlement::Requeue => channel.basic_reject(tag, BasicRejectOptions { requeue: true }).await,
-                Settlement::HandBack => channel.basic_nack(tag, BasicNackOptions { multiple, requeue: true }).await,
-            };
-        }
-        .boxed();
-        match (&mut written).now_or_never() {
-            Some(()) => std::future::ready(()).boxed(),
-            None => written,
-        }
+    /// lapin queues the frame at the first poll. It fails only on a dead channel, whose deliveries the broker has
+    /// taken back, so there is nothing to wait for.
+    fn settle_frame(&self, tag: u64, settlement: Settlement, multiple: bool) {
+        let channel = &self.0.inner;
+        let _ = match settlement {
+            Settlement::Ack => channel.basic_ack(tag, BasicAckOptions { multiple }).now_or_never(),
+            Settlement::Reject => channel.basic_reject(tag, BasicRejectOptions { requeue: false }).now_or_never(),
+            Settlement::Requeue => channel.basic_reject(tag, BasicRejectOptions { requeue: true }).now_or_never(),
+            Settlement::HandBack => channel.basic_nack(tag, BasicNackOptions { multiple, requeue: true }).now_or_never(),
+        };
     }
 
     /// The returns that have arrived since the last call, oldest first.

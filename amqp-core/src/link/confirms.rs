@@ -15,6 +15,7 @@ use crate::BrokerError;
 /// A publish's number, and whether the broker acked it.
 type Confirm = (u64, Result<bool, BrokerError>);
 
+#[doc(hidden)]
 pub struct ConfirmChannel {
     channel: Channel,
     /// Writes finish in order, so only the first is polled.

@@ -20,6 +20,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Incoming {
     pub message: Message,
     pub info: DeliveryInfo,
@@ -43,6 +44,7 @@ impl Incoming {
 }
 
 #[derive(Clone, Debug, Default)]
+#[doc(hidden)]
 pub struct ConsumeOptions {
     pub no_ack: bool,
     pub exclusive: bool,
@@ -50,6 +52,7 @@ pub struct ConsumeOptions {
 }
 
 /// Ends when it is cancelled, by us or by the broker. Gives an error when its channel dies.
+#[doc(hidden)]
 pub struct Consumer {
     inner: lapin::Consumer,
     queue: Arc<str>,

@@ -4,8 +4,8 @@ use std::{io, sync::Arc};
 
 use lapin::{
     AsyncTcpStream, ConnectionProperties, ErrorKind,
-    auth::SASLMechanism,
-    uri::{AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo},
+
+    uri::{SASLMechanism, AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo},
 };
 use parking_lot::Mutex;
 use tokio::net::TcpStream;

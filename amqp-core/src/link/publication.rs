@@ -17,6 +17,7 @@ use crate::{
 };
 
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Publication {
     exchange: Arc<str>,
     routing_key: Arc<str>,

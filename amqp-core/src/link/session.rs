@@ -19,6 +19,7 @@ const POOLED_CHANNELS: usize = 3;
 
 /// One generation of a supervised connection. Once it has ended it never comes back.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Link(Arc<Shared>);
 
 struct Shared {

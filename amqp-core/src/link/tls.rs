@@ -6,7 +6,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::{
     TlsConnector,
     rustls::{
-        self, ClientConfig, RootCertStore,
+        ClientConfig, RootCertStore,
+        crypto::{CryptoProvider, ring},
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
     },
 };
@@ -29,7 +30,11 @@ fn client_config(settings: &TlsSettings) -> io::Result<ClientConfig> {
         Some(file) => certificates(file)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    // rustls deprecates ring for its lack of post-quantum key exchange, but it builds without cmake. A program that
+    // installs another provider as the process default gets that one.
+    #[allow(deprecated)]
+    let provider = CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring::default_provider()));
+    let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|error| invalid("protocol versions", error))?
         .with_root_certificates(roots);

@@ -185,7 +185,7 @@ impl DeadLetters {
             send_copy(&self.template, "", &self.queue, message).await.is_ok()
         };
         if sent.is_ok() || renewed {
-            drop(channel.settle(info.delivery_tag, Settlement::Ack));
+            channel.settle(info.delivery_tag, Settlement::Ack);
         }
         letter.map(|letter| (letter, sent))
     }

@@ -68,7 +68,14 @@ impl FailedMessage {
             Err(SendError::Unroutable(_)) => {}
             sent => return sent,
         }
-        match declare_parking(template, &name, source.as_ref()).await {
+        let queue = match source {
+            // RabbitMQ 3 has no way to say "no limit".
+            Some(source) if source.is_quorum() || source.is_stream() => {
+                QueueBuilder::durable(&name).quorum().delivery_limit(i32::MAX as u32)
+            }
+            _ => QueueBuilder::durable(&name),
+        };
+        match template.connections().ensure(&queue.into()).await {
             // A conflict means that someone else has just made it.
             Ok(()) | Err(AdminError::Conflict { .. }) => self.republish(template, "", &name).await,
             Err(error) => Err(Failure::Stopped(error.into_broker_error()).at("", &name)),
@@ -86,17 +93,5 @@ fn parking_queue(queue: &str, declared: Option<&Queue>) -> String {
         // The broker keeps names that start with "amq." for itself.
         _ if queue.starts_with("amq.") => ANONYMOUS_PARKING.to_owned(),
         _ => format!("{}{PARKING_SUFFIX}", cut(queue, 255 - PARKING_SUFFIX.len())),
-    }
-}
-
-async fn declare_parking(template: &RabbitTemplate, name: &str, source: Option<&Queue>) -> Result<(), AdminError> {
-    let declare = async |queue: QueueBuilder| template.connections().ensure(&queue.into()).await;
-    if !source.is_some_and(|source| source.is_quorum() || source.is_stream()) {
-        return declare(QueueBuilder::durable(name)).await;
-    }
-    match declare(QueueBuilder::durable(name).quorum().with_argument("x-delivery-limit", -1)).await {
-        // RabbitMQ 3 has no default limit, and no way to say "none".
-        Err(AdminError::Broker { cause, .. }) if cause.code() == Some(406) => declare(QueueBuilder::durable(name).quorum()).await,
-        declared => declared,
     }
 }

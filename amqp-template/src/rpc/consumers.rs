@@ -27,7 +27,7 @@ fn poll_replies(consumer: &mut Consumer, replies: &Replies, cx: &mut Context<'_>
         match ready!(consumer.poll_next_unpin(cx)) {
             Some(Ok(incoming)) => replies.deliver(incoming.message),
             Some(Err(cause)) => return Poll::Ready(cause),
-            None => return Poll::Ready(BrokerError::Disconnected("the reply consumer was cancelled".into())),
+            None => return Poll::Ready(BrokerError::Cancelled),
         }
     }
 }

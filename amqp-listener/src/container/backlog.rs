@@ -1,0 +1,125 @@
+//! The messages that wait for a handler, and the rules of who may run: concurrency, keys, batches and the breaker.
+
+use std::{
+    collections::{HashMap, VecDeque, hash_map::Entry},
+    time::Duration,
+};
+
+use amqp_core::internal::deadline;
+use tokio::time::Instant;
+
+use super::{breaker::Breaker, ledger::Ledger};
+use crate::{delivery::Job, listener::Plan};
+
+pub(super) struct Backlog {
+    ready: VecDeque<Job>,
+    /// Each key that is ready or running, with the jobs that wait behind it.
+    keys: HashMap<u64, VecDeque<Job>>,
+    batch: Option<(u16, Duration)>,
+    running: u16,
+    /// The size of the waiting bodies.
+    pub(super) bytes: usize,
+    pub(super) concurrency: u16,
+    pub(super) dispatching: bool,
+    pub(super) breaker: Breaker,
+    pub(super) work: Work,
+}
+
+/// Totals since the start.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Work {
+    pub(super) messages: u64,
+    pub(super) time: Duration,
+}
+
+/// Why nothing could be taken.
+pub(super) enum Wait {
+    ForChange,
+    Until(Instant),
+}
+
+impl Backlog {
+    pub(super) fn new(plan: &Plan) -> Self {
+        Self {
+            ready: VecDeque::new(),
+            keys: HashMap::new(),
+            batch: plan.batch,
+            running: 0,
+            bytes: 0,
+            concurrency: plan.concurrency,
+            dispatching: false,
+            breaker: Breaker::new(plan.breaker),
+            work: Work::default(),
+        }
+    }
+
+    pub(super) fn push(&mut self, job: Job) {
+        self.bytes += job.message.body.len();
+        match job.key.map(|key| self.keys.entry(key)) {
+            Some(Entry::Occupied(mut behind)) => behind.get_mut().push_back(job),
+            Some(Entry::Vacant(key)) => {
+                key.insert(VecDeque::new());
+                self.ready.push_back(job);
+            }
+            None => self.ready.push_back(job),
+        }
+    }
+
+    /// How many more handler calls could start now.
+    pub(super) fn openings(&self) -> usize {
+        let calls = self.ready.len().div_ceil(self.batch.map_or(1, |(size, _)| size.into()));
+        calls.min(self.concurrency.saturating_sub(self.running).into())
+    }
+
+    /// Moves the jobs of one handler call into `jobs`. The caller then owes a [`Self::finish`].
+    pub(super) fn take(&mut self, jobs: &mut Vec<Job>) -> Result<(), Wait> {
+        let Some(first) = self.ready.front().filter(|_| self.dispatching && self.running < self.concurrency) else {
+            return Err(Wait::ForChange);
+        };
+        let count = match (self.breaker.next_trial(), self.batch) {
+            (Some(_), _) if self.running > 0 => return Err(Wait::ForChange),
+            (Some(trial), _) if Instant::now() < trial => return Err(Wait::Until(trial)),
+            (None, Some((size, wait))) if self.ready.len() < size.into() && first.received.elapsed() < wait => {
+                return Err(Wait::Until(deadline(wait.saturating_sub(first.received.elapsed()))));
+            }
+            (None, Some((size, _))) => self.ready.len().min(size.into()),
+            _ => 1,
+        };
+        jobs.extend(self.ready.drain(..count).inspect(|job| self.bytes -= job.message.body.len()));
+        self.running += 1;
+        Ok(())
+    }
+
+    pub(super) fn finish(&mut self, keys: impl Iterator<Item = u64>) {
+        self.running -= 1;
+        keys.for_each(|key| self.release(key));
+    }
+
+    fn release(&mut self, key: u64) {
+        match self.keys.get_mut(&key).and_then(VecDeque::pop_front) {
+            Some(next) => self.ready.push_back(next),
+            None => drop(self.keys.remove(&key)),
+        }
+    }
+
+    /// Takes out the waiting jobs of one channel.
+    pub(super) fn withdraw(&mut self, ledger: &Ledger) -> Vec<Job> {
+        let mut withdrawn = Vec::new();
+        let mut sift = |jobs: &mut VecDeque<Job>| {
+            let (gone, kept) = jobs.drain(..).partition::<VecDeque<_>, _>(|job| job.receipt.belongs_to(ledger));
+            *jobs = kept;
+            let keys: Vec<_> = gone.iter().filter_map(|job| job.key).collect();
+            withdrawn.extend(gone);
+            keys
+        };
+        self.keys.values_mut().for_each(|behind| drop(sift(behind)));
+        sift(&mut self.ready).into_iter().for_each(|key| self.release(key));
+        self.bytes -= withdrawn.iter().map(|job| job.message.body.len()).sum::<usize>();
+        withdrawn
+    }
+
+    pub(super) fn longest_wait(&self) -> Duration {
+        let waiting = self.ready.iter().chain(self.keys.values().filter_map(VecDeque::front));
+        waiting.map(|job| job.received).min().map_or(Duration::ZERO, |oldest| oldest.elapsed())
+    }
+}

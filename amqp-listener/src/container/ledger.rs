@@ -1,0 +1,175 @@
+//! The settlement of one channel's deliveries. Handlers only record outcomes; the subscription writes them in batches.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use amqp_core::internal::{Channel, Settlement};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+/// The side of the ledger that handlers write to.
+#[derive(Default)]
+pub(super) struct Inbox {
+    settled: Mutex<Vec<(u64, Settlement)>>,
+    pub(super) changed: Notify,
+    channel: Option<Channel>,
+    closed: watch::Sender<bool>,
+}
+
+/// The duty to settle one delivery, or one part of a batch message. Dropping it hands the delivery back.
+pub(crate) struct Receipt {
+    inbox: Arc<Inbox>,
+    tag: u64,
+    /// How many parts are unsettled, and the gravest settlement among the others.
+    parts: Option<Arc<Mutex<(usize, Settlement)>>>,
+    settled: AtomicBool,
+}
+
+impl Receipt {
+    /// One receipt for each part. The delivery is settled when all are.
+    pub(super) fn split(self: Arc<Self>, count: usize) -> impl Iterator<Item = Arc<Self>> {
+        self.settled.store(count > 0, Ordering::Relaxed);
+        let parts = Some(Arc::new(Mutex::new((count, Settlement::Ack))));
+        (0..count).map(move |_| Arc::new(Self { inbox: self.inbox.clone(), tag: self.tag, parts: parts.clone(), settled: false.into() }))
+    }
+
+    /// Only the first call counts.
+    pub(crate) fn settle(&self, mut settlement: Settlement) {
+        if self.settled.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        if let Some(parts) = &self.parts {
+            let (left, gravest) = &mut *parts.lock();
+            (*left, *gravest) = (*left - 1, settlement.max(*gravest));
+            if *left > 0 {
+                return;
+            }
+            settlement = *gravest;
+        }
+        let mut settled = self.inbox.settled.lock();
+        settled.push((self.tag, settlement));
+        if settled.len() == 1 {
+            self.inbox.changed.notify_one();
+        }
+    }
+
+    /// Whether a settlement can still reach the broker. If not, the broker has taken the delivery back.
+    pub(crate) fn is_live(&self) -> bool {
+        !*self.inbox.closed.borrow() && self.inbox.channel.as_ref().is_none_or(Channel::is_open)
+    }
+
+    pub(super) async fn died(&self) {
+        drop(self.inbox.closed.subscribe().wait_for(|closed| *closed).await);
+    }
+
+    pub(super) fn belongs_to(&self, ledger: &Ledger) -> bool {
+        Arc::ptr_eq(&self.inbox, &ledger.inbox)
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        self.settle(Settlement::HandBack);
+    }
+}
+
+/// One frame to write.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Frame {
+    One(u64, Settlement),
+    AckThrough(u64),
+}
+
+pub(super) struct Ledger {
+    pub(super) inbox: Arc<Inbox>,
+    /// The tags that were received and are not yet settled, in order.
+    open: VecDeque<u64>,
+}
+
+impl Ledger {
+    pub(super) fn new(channel: Option<Channel>) -> Self {
+        Self { inbox: Arc::new(Inbox { channel, ..Inbox::default() }), open: VecDeque::new() }
+    }
+
+    /// Tags must come in order.
+    pub(super) fn receive(&mut self, tag: u64) -> Arc<Receipt> {
+        self.open.push_back(tag);
+        Arc::new(Receipt { inbox: self.inbox.clone(), tag, parts: None, settled: AtomicBool::new(false) })
+    }
+
+    pub(super) fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    /// The frames for all that was settled since the last call. One ack covers those that nothing open precedes.
+    pub(super) fn take_frames(&mut self) -> Vec<Frame> {
+        let mut settled = std::mem::take(&mut *self.inbox.settled.lock());
+        settled.sort_unstable();
+        for (tag, _) in &settled {
+            let position = if self.open.front() == Some(tag) { Ok(0) } else { self.open.binary_search(tag) };
+            position.ok().and_then(|position| self.open.remove(position));
+        }
+        let first_open = self.open.front().copied().unwrap_or(u64::MAX);
+        let is_covered = |&(tag, settlement): &(u64, Settlement)| tag < first_open && settlement == Settlement::Ack;
+        let through = settled.iter().rev().find(|entry| is_covered(entry)).map(|&(tag, _)| Frame::AckThrough(tag));
+        // The multiple ack comes last, so that it cannot swallow a reject.
+        settled.iter().filter(|entry| !is_covered(entry)).map(|&(tag, how)| Frame::One(tag, how)).chain(through).collect()
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.inbox.closed.send_replace(true);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    /// Plays the broker: every tag gets exactly the settlement that was recorded for it, and none gets one early.
+    #[test]
+    fn frames_settle_each_tag_as_recorded() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut ledger = Ledger::new(None);
+            let mut held: Vec<_> = (1..=60).map(|tag| ledger.receive(tag)).collect();
+            let mut unacked: BTreeMap<u64, Option<Settlement>> = (1..=60).map(|tag| (tag, None)).collect();
+            while !held.is_empty() {
+                for _ in 0..rng.usize(1..=8).min(held.len()) {
+                    let receipt = held.remove(rng.usize(..held.len().min(5)));
+                    let how = [Settlement::Reject, Settlement::Requeue].get(rng.usize(..8)).copied();
+                    receipt.settle(*unacked.get_mut(&receipt.tag).unwrap().insert(how.unwrap_or(Settlement::Ack)));
+                }
+                for frame in ledger.take_frames() {
+                    match frame {
+                        Frame::One(tag, how) => assert_eq!(unacked.remove(&tag), Some(Some(how))),
+                        Frame::AckThrough(tag) => {
+                            assert!(unacked.contains_key(&tag), "a multiple ack must name an unacked tag");
+                            assert!(unacked.extract_if(..=tag, |_, _| true).all(|(_, how)| how == Some(Settlement::Ack)));
+                        }
+                    }
+                }
+                assert_eq!(unacked.len(), held.len());
+            }
+        }
+    }
+
+    #[test]
+    fn a_batch_message_goes_back_if_any_part_does() {
+        let mut ledger = Ledger::new(None);
+        let mut parts: Vec<_> = ledger.receive(1).split(3).collect();
+        drop(parts.pop());
+        parts[0].settle(Settlement::Ack);
+        assert_eq!(ledger.take_frames(), []);
+        parts[1].settle(Settlement::Ack);
+        assert_eq!(ledger.take_frames(), [Frame::One(1, Settlement::HandBack)]);
+    }
+}

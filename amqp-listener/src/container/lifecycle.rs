@@ -1,0 +1,137 @@
+//! Starting, pausing and stopping a listener.
+
+use std::{sync::Arc, time::Duration};
+
+use amqp_core::{BrokerError, Event, internal::deadline};
+use tokio::{runtime::Handle, task::JoinSet, time::Instant};
+
+use super::{
+    Container, Phase,
+    subscription::{Status, Subscription},
+    worker,
+};
+use crate::StartError;
+
+/// After the deadline, how long subscriptions get to hand back what the aborted handlers held.
+const HAND_BACK_TIME: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Tasks {
+    subscriptions: JoinSet<()>,
+    workers: JoinSet<()>,
+}
+
+impl Container {
+    /// Subscribes to every queue. No handler runs before [`Self::dispatch`].
+    pub(crate) async fn subscribe(self: &Arc<Self>) -> Result<(), StartError> {
+        {
+            let _transition = self.transition.lock().await;
+            let was = *self.phase.borrow();
+            if was != Phase::Running {
+                let restart = |status: &mut Status| *status = Status::Starting;
+                self.statuses.send_modify(|all| all.iter_mut().filter(|it| **it != Status::Consuming).for_each(restart));
+                self.phase.send_replace(Phase::Running);
+            }
+            if was == Phase::Stopped {
+                let subscriptions = &mut self.tasks.lock().subscriptions;
+                for index in 0..self.plan.queues.len() {
+                    subscriptions.spawn(Subscription::new(self.clone(), index).run());
+                }
+            }
+        }
+        // During an outage it gives up waiting, and the subscriptions keep trying.
+        self.statuses_when(|status| *status != Status::Starting).await;
+        let statuses = self.statuses.borrow();
+        self.plan.queues.iter().zip(statuses.iter()).try_for_each(|(queue, status)| match status {
+            Status::Failed(cause) if self.is_fatal(cause) => {
+                Err(StartError::Subscribe { listener: self.plan.id.clone(), queue: queue.clone(), cause: cause.clone() })
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn is_fatal(&self, error: &BrokerError) -> bool {
+        match error {
+            // A queue whose node is down is 404 too, but not missing.
+            BrokerError::Refused { code: 404, text } => self.plan.missing_queues_fatal && text.contains("no queue"),
+            BrokerError::Refused { code: 403, text } => !text.contains("exclusive use"),
+            BrokerError::NoFreeChannel => true,
+            other => !other.is_transient(),
+        }
+    }
+
+    async fn statuses_when(&self, condition: impl Fn(&Status) -> bool) {
+        let patience = self.plan.template.connections().config().connection.rpc_timeout;
+        let mut statuses = self.statuses.subscribe();
+        drop(tokio::time::timeout(patience, statuses.wait_for(|statuses| statuses.iter().all(&condition))).await);
+    }
+
+    pub(crate) fn dispatch(self: &Arc<Self>) {
+        let mut tasks = self.tasks.lock();
+        if *self.phase.borrow() != Phase::Running {
+            return;
+        }
+        let runtime = self.plan.runtime.clone().unwrap_or_else(Handle::current);
+        for _ in tasks.workers.len()..self.concurrency().into() {
+            tasks.workers.spawn_on(worker::work(self.clone()), &runtime);
+        }
+        self.backlog.lock().dispatching = true;
+        self.wake_all_workers();
+    }
+
+    pub(crate) fn set_concurrency(self: &Arc<Self>, concurrency: u16) {
+        self.backlog.lock().concurrency = concurrency.max(1);
+        self.dispatch();
+        // Sessions look at their prefetch again.
+        self.phase.send_modify(|_| {});
+    }
+
+    fn halt(&self, to: Phase) {
+        let _tasks = self.tasks.lock();
+        self.backlog.lock().dispatching = false;
+        self.phase.send_modify(|phase| *phase = if *phase == Phase::Stopped { Phase::Stopped } else { to });
+        self.wake_all_workers();
+    }
+
+    pub(crate) async fn pause(&self) {
+        self.halt(Phase::Paused);
+        self.statuses_when(|status| *status == Status::Idle).await;
+    }
+
+    /// Asks it to stop, without waiting.
+    pub(crate) fn abandon(&self) {
+        self.halt(Phase::Stopped);
+        let Tasks { subscriptions, workers } = &mut *self.tasks.lock();
+        subscriptions.detach_all();
+        workers.detach_all();
+    }
+
+    /// Returns whether all its work was finished by the deadline. What was not goes back to the queue.
+    pub(crate) async fn stop(self: &Arc<Self>, by: Instant) -> bool {
+        let container = self.clone();
+        // In a task of its own, so that a caller who gives up, or is one of the handlers, does not leave it half done.
+        tokio::spawn(async move { container.run_down(by).await }).await.unwrap_or(false)
+    }
+
+    async fn run_down(&self, by: Instant) -> bool {
+        let _transition = self.transition.lock().await;
+        self.halt(Phase::Stopped);
+        let Tasks { mut subscriptions, mut workers } = std::mem::take(&mut *self.tasks.lock());
+        if subscriptions.is_empty() {
+            return true;
+        }
+        let handled = tokio::time::timeout_at(by, join(&mut workers)).await.is_ok();
+        workers.abort_all();
+        let by = by.max(deadline(HAND_BACK_TIME));
+        let settled = tokio::time::timeout_at(by, join(&mut subscriptions)).await.is_ok() || self.is_idle();
+        subscriptions.shutdown().await;
+        self.statuses.send_modify(|statuses| statuses.fill(Status::Idle));
+        tracing::info!(listener = self.plan.id, "stopped");
+        self.emit(Event::Stopped { listener: self.plan.id.clone() });
+        handled && settled
+    }
+}
+
+async fn join(tasks: &mut JoinSet<()>) {
+    while tasks.join_next().await.is_some() {}
+}

@@ -1,0 +1,223 @@
+//! One consumer on one channel: it feeds the backlog, and writes the ledger's settlements.
+
+use std::{pin::pin, sync::Arc};
+
+use amqp_core::{
+    BrokerError, Value,
+    internal::{Channel, ConsumeOptions, Consumer, Incoming, Link, deadline},
+};
+use futures::{FutureExt, StreamExt};
+use tokio::time::Instant;
+
+use super::{
+    Container, Phase, intake,
+    ledger::{Frame, Ledger},
+    pacing::Pacing,
+    stream_cursor::StreamCursor,
+    subscription::{Status, Subscription},
+};
+use crate::listener::STREAM_OFFSET;
+
+/// Past this, deliveries stay packed until handlers have caught up. Prefetch bounds only their packed size.
+const MAX_BACKLOG_BYTES: usize = 256 << 20;
+/// Handlers get what has been admitted at least this often.
+const ADMIT_AT_ONCE: usize = 128;
+
+pub(super) struct Session {
+    container: Arc<Container>,
+    pub(super) link: Link,
+    channel: Channel,
+    consumer: Consumer,
+    ledger: Ledger,
+    prefetch: u16,
+    /// Cancelling the last consumer deletes such a queue. `None` if another app declared it.
+    auto_delete: Option<bool>,
+    stream: Option<StreamCursor>,
+    /// This session's share of the listener's count.
+    in_flight: usize,
+}
+
+impl Session {
+    pub(super) async fn open(subscription: &Subscription) -> Result<Self, BrokerError> {
+        let (container, queue) = (subscription.container.clone(), subscription.queue());
+        let (plan, connections) = (&container.plan, container.plan.template.connections());
+        let link = connections.consuming().link().await?;
+        let channel = link.channel().await?;
+        let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
+        channel.set_prefetch(prefetch).await?;
+        let mut options = plan.consume.clone();
+        options.arguments.extend(subscription.resume_at.map(|offset| (STREAM_OFFSET, offset)));
+        let consumer = channel.consume(queue, &options).await?;
+        let declared = connections.declared_queue(queue);
+        let auto_delete = declared.as_ref().map(|queue| queue.auto_delete);
+        let is_stream = options.arguments.contains_key(STREAM_OFFSET) || declared.is_some_and(|queue| queue.is_stream());
+        let ledger = Ledger::new(Some(channel.clone()));
+        let stream = is_stream.then(StreamCursor::default);
+        Ok(Self { container, link, channel, consumer, ledger, prefetch, auto_delete, stream, in_flight: 0 })
+    }
+
+    /// `Ok` if it ended on request, else why it did.
+    pub(super) async fn run(mut self, subscription: &mut Subscription) -> Result<(), String> {
+        let ended = match self.consume(subscription).await {
+            Ok(()) => self.drain(subscription).await.or(Ok(())),
+            Err(error) => Err(error.to_string()),
+        };
+        self.flush();
+        subscription.resume_at = self.stream.as_ref().and_then(StreamCursor::resume_at).or(subscription.resume_at);
+        let channel = self.channel.clone();
+        drop(self);
+        if channel.is_open() {
+            let _ = channel.close().await;
+        }
+        ended
+    }
+
+    async fn consume(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
+        let (container, inbox) = (self.container.clone(), self.ledger.inbox.clone());
+        let (plan, mut phase) = (&container.plan, container.phase.subscribe());
+        phase.mark_changed();
+        let mut review = pin!(tokio::time::sleep_until(deadline(Pacing::period(plan))));
+        loop {
+            // These two stay registered while deliveries and settlements go round below.
+            let mut control = pin!(phase.changed());
+            let mut settled = pin!(inbox.changed.notified());
+            loop {
+                let has_room = container.backlog.lock().bytes < MAX_BACKLOG_BYTES;
+                tokio::select! {
+                    biased;
+                    _ = &mut control => break,
+                    () = &mut review, if self.in_flight > 0 || subscription.pacing.is_lowered() => {
+                        subscription.pacing.review(plan, &container.backlog.lock());
+                        review.as_mut().reset(deadline(Pacing::period(plan)));
+                        break;
+                    }
+                    () = &mut settled => {
+                        settled.set(inbox.changed.notified());
+                        self.flush();
+                    }
+                    next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+            match *container.phase.borrow() {
+                Phase::Running => subscription.report(Status::Consuming),
+                // It keeps its consumer, and so its queue, and holds what arrives.
+                Phase::Paused if self.auto_delete == Some(true) => subscription.report(Status::Idle),
+                _ => return Ok(()),
+            }
+            self.set_prefetch(subscription.pacing.prefetch(plan, container.concurrency()), subscription.queue()).await?;
+        }
+    }
+
+    fn admit_arrived(&mut self, first: Option<Result<Incoming, BrokerError>>) -> Result<(), BrokerError> {
+        let (now, mut jobs, mut bytes) = (Instant::now(), Vec::new(), 0);
+        let mut next = Some(first);
+        while let Some(arrived) = next {
+            let admitted = jobs.len();
+            self.admit(arrived.ok_or(BrokerError::Cancelled)??, now, &mut jobs);
+            bytes += jobs[admitted..].iter().map(|job| job.message.body.len()).sum::<usize>();
+            let has_room = jobs.len() < ADMIT_AT_ONCE && bytes < MAX_BACKLOG_BYTES / 16;
+            next = if has_room { self.consumer.next().now_or_never() } else { None };
+        }
+        self.count_in_flight();
+        self.container.enqueue(jobs);
+        Ok(())
+    }
+
+    fn admit(&mut self, incoming: Incoming, now: Instant, jobs: &mut Vec<crate::delivery::Job>) {
+        let tag = incoming.info.delivery_tag;
+        if let Some(stream) = &mut self.stream {
+            stream.received(tag, incoming.message.properties.headers.get(STREAM_OFFSET).and_then(Value::as_i64));
+        }
+        intake::admit(&self.container.plan, incoming, self.ledger.receive(tag), now, jobs);
+    }
+
+    fn flush(&mut self) {
+        for frame in self.ledger.take_frames() {
+            match self.stream.as_mut().map_or(frame, |stream| stream.settled(frame)) {
+                Frame::AckThrough(tag) => self.channel.ack_through(tag),
+                Frame::One(tag, settlement) => self.channel.settle(tag, settlement),
+            }
+        }
+        self.count_in_flight();
+    }
+
+    fn count_in_flight(&mut self) {
+        let before = std::mem::replace(&mut self.in_flight, self.ledger.open_count());
+        self.container.count_in_flight(before, self.in_flight);
+    }
+
+    fn hand_back_waiting(&mut self) {
+        let waiting = self.container.backlog.lock().withdraw(&self.ledger);
+        drop(waiting);
+        self.container.wake_all_workers();
+    }
+
+    /// A prefetch holds only for consumers that start after it, so this replaces the consumer.
+    async fn set_prefetch(&mut self, prefetch: u16, queue: &str) -> Result<(), BrokerError> {
+        let options: ConsumeOptions = self.container.plan.consume.clone();
+        let may_vanish = self.auto_delete != Some(false);
+        if prefetch == self.prefetch || self.stream.is_some() || (options.exclusive && may_vanish) {
+            return Ok(());
+        }
+        tracing::info!(listener = self.container.plan.id, queue, from = self.prefetch, to = prefetch, "changing the prefetch");
+        let lowers = prefetch < std::mem::replace(&mut self.prefetch, prefetch);
+        self.channel.set_prefetch(prefetch).await?;
+        let mut early = if may_vanish { Some(self.channel.consume(queue, &options).await?) } else { None };
+        self.channel.cancel(&self.consumer).await?;
+
+        let mut arrived = arrived(&mut self.consumer)?;
+        arrived.extend(early.as_mut().map(self::arrived).transpose()?.unwrap_or_default());
+        arrived.sort_by_key(|incoming| incoming.info.delivery_tag);
+        if lowers {
+            self.hand_back(arrived);
+        } else {
+            let mut jobs = Vec::new();
+            arrived.into_iter().for_each(|incoming| self.admit(incoming, Instant::now(), &mut jobs));
+            self.container.enqueue(jobs);
+        }
+        self.flush();
+        self.consumer = match early {
+            Some(consumer) => consumer,
+            None => self.channel.consume(queue, &options).await?,
+        };
+        Ok(())
+    }
+
+    /// Hands back all that no handler has started on.
+    fn hand_back(&mut self, arrived: Vec<Incoming>) {
+        self.hand_back_waiting();
+        arrived.iter().for_each(|incoming| drop(self.ledger.receive(incoming.info.delivery_tag)));
+    }
+
+    /// Stops deliveries, and settles those that handlers have started on.
+    async fn drain(&mut self, subscription: &Subscription) -> Result<(), BrokerError> {
+        self.flush();
+        let cancelled = self.channel.cancel(&self.consumer).await;
+        subscription.report(Status::Idle);
+        cancelled?;
+        let arrived = arrived(&mut self.consumer)?;
+        self.hand_back(arrived);
+        loop {
+            self.flush();
+            if self.in_flight == 0 {
+                return Ok(());
+            }
+            tokio::select! {
+                () = self.ledger.inbox.changed.notified() => {}
+                reason = self.link.ended() => return Err(reason),
+            }
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.hand_back_waiting();
+        self.container.count_in_flight(self.in_flight, 0);
+    }
+}
+
+fn arrived(consumer: &mut Consumer) -> Result<Vec<Incoming>, BrokerError> {
+    std::iter::from_fn(|| consumer.next().now_or_never()?).collect()
+}

@@ -1,0 +1,110 @@
+//! Keeps a listener subscribed to one queue, for as long as it should be.
+
+use std::{sync::Arc, time::Duration};
+
+use amqp_core::{BrokerError, Event, internal::Backoff};
+use tokio::time::Instant;
+
+use super::{Container, Phase, pacing::Pacing, session::Session};
+
+/// A session that dies younger than this is not reopened at once.
+const SHORT_LIFE: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_SHORT_LIFE: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Status {
+    /// Not subscribed, on request.
+    Idle,
+    Starting,
+    Consuming,
+    /// It was consuming. The first attempt to resubscribe is under way.
+    Interrupted(String),
+    /// The last attempt to subscribe failed.
+    Failed(BrokerError),
+}
+
+pub(super) struct Subscription {
+    pub(super) container: Arc<Container>,
+    /// The position of its queue among the listener's.
+    pub(super) index: usize,
+    pub(super) pacing: Pacing,
+    /// In a stream, the offset of the first message that may be unfinished.
+    pub(super) resume_at: Option<i64>,
+}
+
+impl Subscription {
+    pub(super) fn new(container: Arc<Container>, index: usize) -> Self {
+        Self { container, index, pacing: Pacing::new(), resume_at: None }
+    }
+
+    pub(super) fn queue(&self) -> &str {
+        &self.container.plan.queues[self.index]
+    }
+
+    pub(super) fn report(&self, status: Status) {
+        self.container.statuses.send_modify(|statuses| statuses[self.index] = status);
+    }
+
+    pub(super) async fn run(mut self) {
+        let container = self.container.clone();
+        self.resume_at = container.stream_offsets.lock()[self.index];
+        while container.phase_when(|phase| phase != Phase::Paused).await == Phase::Running {
+            let session = tokio::select! {
+                biased;
+                _ = container.phase_when(|phase| phase != Phase::Running) => None,
+                session = self.subscribe() => Some(session),
+            };
+            let Some(session) = session else {
+                self.report(Status::Idle);
+                continue;
+            };
+            let (listener, queue, opened) = (container.plan.id.clone(), self.queue().to_owned(), Instant::now());
+            tracing::info!(listener, queue, "consuming");
+            self.report(Status::Consuming);
+            container.emit(Event::Consuming { listener: listener.clone(), queue: queue.clone() });
+
+            let (link, ended) = (session.link.clone(), session.run(&mut self).await);
+            container.stream_offsets.lock()[self.index] = self.resume_at;
+            let Err(reason) = ended else { continue };
+            // The connection logs its own loss, once for all listeners.
+            if link.is_open() {
+                tracing::warn!(listener, queue, reason, "the subscription ended; subscribing again");
+            }
+            self.report(Status::Interrupted(reason.clone()));
+            container.emit(Event::Interrupted { listener, queue, reason });
+            if opened.elapsed() < SHORT_LIFE {
+                tokio::time::sleep(PAUSE_AFTER_SHORT_LIFE).await;
+            }
+        }
+        self.report(Status::Idle);
+    }
+
+    async fn subscribe(&self) -> Session {
+        let (mut backoff, mut logged) = (Backoff::default(), None);
+        loop {
+            let error = match self.subscribe_or_redeclare().await {
+                Ok(session) => return session,
+                Err(error) => error,
+            };
+            if matches!(error, BrokerError::Disconnected(_)) {
+                backoff = Backoff::default();
+            } else if logged.replace(error.code()) != Some(error.code()) {
+                let (listener, queue) = (&self.container.plan.id, self.queue());
+                tracing::warn!(listener, queue, %error, "cannot subscribe; trying again with back-off");
+            }
+            self.report(Status::Failed(error));
+            backoff.pause().await;
+        }
+    }
+
+    async fn subscribe_or_redeclare(&self) -> Result<Session, BrokerError> {
+        let connections = self.container.plan.template.connections();
+        match Session::open(self).await {
+            Err(error) if error.code() == Some(404) && connections.declared_queue(self.queue()).is_some() => {
+                connections.redeclare_queue(self.queue()).await.map_err(amqp_core::AdminError::into_broker_error)?;
+                Session::open(self).await
+            }
+            opened => opened,
+        }
+    }
+}

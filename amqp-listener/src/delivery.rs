@@ -1,0 +1,77 @@
+//! A received message on its way through a listener.
+
+use std::{fmt, sync::Arc, sync::OnceLock};
+
+use amqp_core::{DeliveryInfo, Message};
+use amqp_template::RabbitTemplate;
+use parking_lot::Mutex;
+use tokio::{sync::oneshot, time::Instant};
+
+use crate::{HandlerError, container::Receipt, listener::Plan};
+
+pub(crate) struct Job {
+    pub(crate) message: Message,
+    pub(crate) info: DeliveryInfo,
+    /// The message as it arrived, if a post-processor may have changed it since.
+    pub(crate) original: Option<Box<Message>>,
+    /// Why no handler can take it.
+    pub(crate) defect: OnceLock<HandlerError>,
+    /// Jobs with the same key run one at a time, in order.
+    pub(crate) key: Option<u64>,
+    pub(crate) received: Instant,
+    pub(crate) receipt: Arc<Receipt>,
+    /// Set if this attempt took an `Acknowledgment`. It hears when that is used, and closes when it is dropped.
+    pub(crate) token: Mutex<Option<oneshot::Receiver<()>>>,
+}
+
+/// What extractors, middleware and error handlers see of one handler call.
+#[derive(Clone, Copy)]
+pub struct Delivery<'a> {
+    pub(crate) job: &'a Job,
+    /// All of a batch, `job` first.
+    pub(crate) jobs: &'a [Job],
+    pub(crate) plan: &'a Plan,
+}
+
+impl<'a> Delivery<'a> {
+    pub(crate) fn new(job: &'a Job, plan: &'a Plan) -> Self {
+        Self { job, jobs: std::slice::from_ref(job), plan }
+    }
+
+    /// The message, after post-processors. In a batch, the first.
+    pub fn message(&self) -> &'a Message {
+        &self.job.message
+    }
+
+    /// Where the message came from, and which attempt this is.
+    pub fn info(&self) -> &'a DeliveryInfo {
+        &self.job.info
+    }
+
+    /// Each message of a batch. Outside a batch listener, just this one.
+    pub fn each(&self) -> impl ExactSizeIterator<Item = Delivery<'a>> + use<'a> {
+        let plan = self.plan;
+        self.jobs.iter().map(move |job| Self::new(job, plan))
+    }
+
+    /// The id of the listener.
+    pub fn listener(&self) -> &'a str {
+        &self.plan.id
+    }
+
+    /// The app's template.
+    pub fn template(&self) -> &'a RabbitTemplate {
+        &self.plan.template
+    }
+
+    /// The state of type `T` that the listener or the app was given.
+    pub fn state<T: 'static>(&self) -> Option<&'a T> {
+        self.plan.states.get()
+    }
+}
+
+impl fmt::Debug for Delivery<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery").field("info", self.info()).field("message", self.message()).finish()
+    }
+}

@@ -1,0 +1,73 @@
+//! Code that runs around handlers.
+
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
+
+use async_trait::async_trait;
+use futures::FutureExt;
+
+use crate::{Delivery, HandlerError, HandlerResult};
+
+/// Runs around each attempt. The app's middleware is outside a listener's; of each, the first added is outermost.
+///
+/// ```
+/// # use amqp_listener::*;
+/// struct Stopwatch;
+///
+/// #[async_trait]
+/// impl Middleware for Stopwatch {
+///     async fn handle(&self, delivery: Delivery<'_>, next: Next<'_>) -> HandlerResult {
+///         let started = std::time::Instant::now();
+///         let result = next.run().await;
+///         println!("{} took {:?}", delivery.listener(), started.elapsed());
+///         result
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Middleware: Send + Sync + 'static {
+    /// Calls `next`, or answers in its place.
+    async fn handle(&self, delivery: Delivery<'_>, next: Next<'_>) -> HandlerResult;
+}
+
+/// The rest of the middleware, and the handler.
+pub struct Next<'a> {
+    delivery: Delivery<'a>,
+    rest: &'a [Arc<dyn Middleware>],
+}
+
+impl<'a> Next<'a> {
+    pub(crate) fn first(delivery: Delivery<'a>) -> Self {
+        Self { delivery, rest: &delivery.plan.middleware }
+    }
+
+    /// Runs them. A panic or a time-out of the handler comes back as an error.
+    pub async fn run(self) -> HandlerResult {
+        let Self { delivery, rest } = self;
+        let call = match rest.split_first() {
+            Some((middleware, rest)) => middleware.handle(delivery, Self { delivery, rest }),
+            None => match delivery.jobs.iter().find_map(|job| job.defect.get()) {
+                Some(defect) => return Err(defect.clone()),
+                None => delivery.plan.handler.call(delivery),
+            },
+        };
+        let mut call = AssertUnwindSafe(call).catch_unwind();
+        // Most calls that can finish at once do, and those need no timer.
+        let ended = match (futures::poll!(&mut call), delivery.plan.timeout) {
+            (std::task::Poll::Ready(ended), _) => ended,
+            (_, None) => call.await,
+            (_, Some(limit)) => {
+                // The innermost limit is the first to pass, so middleware sees the handler's time-out.
+                let allowed = limit.saturating_add(limit / 10 * rest.len() as u32);
+                let timed_out = |_| HandlerError::retry(format!("the handler timed out after {limit:?}"));
+                tokio::time::timeout(allowed, call).await.map_err(timed_out)?
+            }
+        };
+        ended.unwrap_or_else(|panic| Err(HandlerError::panicked(&*panic)))
+    }
+}
+
+impl fmt::Debug for Next<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Next").field("middleware", &self.rest.len()).finish()
+    }
+}

@@ -1,0 +1,221 @@
+//! A listener with its placeholders filled, its settings merged and its handler checked.
+
+use std::{sync::Arc, time::Duration};
+
+use amqp_core::{
+    AckMode, CircuitBreaker, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig, RetryPolicy,
+    Table, Topology, Value, internal::ConsumeOptions,
+};
+use amqp_template::RabbitTemplate;
+use tokio::runtime::Handle;
+
+use super::{Hooks, KeyOf, Listener, hooks::ErrorHandler};
+use crate::{Middleware, Needs, Park, Recoverer, StartError, extract::States, handler::Endpoint};
+
+pub(crate) const STREAM_OFFSET: &str = "x-stream-offset";
+
+const DEFAULT_PREFETCH: u32 = 250;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const DEFAULT_BATCH_SIZE: u16 = 100;
+const DEFAULT_BATCH_WAIT: Duration = Duration::from_millis(100);
+const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(15);
+const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
+
+pub(crate) struct Plan {
+    pub(crate) id: String,
+    pub(crate) queues: Vec<String>,
+    pub(crate) topology: Topology,
+    pub(crate) consume: ConsumeOptions,
+    pub(crate) auto_startup: bool,
+    pub(crate) missing_queues_fatal: bool,
+    pub(crate) shutdown_timeout: Duration,
+
+    pub(crate) concurrency: u16,
+    prefetch: Option<u16>,
+    pub(crate) max_wait: Duration,
+    /// The size and wait of a batch listener.
+    pub(crate) batch: Option<(u16, Duration)>,
+    pub(crate) key_of: Option<KeyOf>,
+    pub(crate) runtime: Option<Handle>,
+
+    pub(crate) after_receive: Vec<Box<dyn MessagePostProcessor>>,
+    pub(crate) de_batching: bool,
+    pub(crate) template: RabbitTemplate,
+    pub(crate) states: States,
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+    pub(crate) handler: Endpoint,
+    pub(crate) timeout: Option<Duration>,
+
+    pub(crate) acks_first: bool,
+    pub(crate) send_to: Option<Route>,
+    pub(crate) reply_errors: bool,
+    pub(crate) on_error: Option<ErrorHandler>,
+    pub(crate) retry: RetryPolicy,
+    pub(crate) breaker: CircuitBreaker,
+    pub(crate) recoverer: Arc<dyn Recoverer>,
+}
+
+/// Where a reply goes.
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub(crate) exchange: String,
+    pub(crate) routing_key: String,
+}
+
+impl Route {
+    /// Reads Spring's `exchange/key`. A direct reply-to address may hold a slash, and is never split.
+    pub(crate) fn parse(address: &str) -> Self {
+        let split = address.split_once('/').filter(|_| !address.starts_with("amq.rabbitmq.reply-to"));
+        let (exchange, routing_key) = split.unwrap_or(("", address));
+        Self { exchange: exchange.to_owned(), routing_key: routing_key.to_owned() }
+    }
+}
+
+impl Plan {
+    pub(crate) fn new(
+        listener: Listener,
+        app: &Hooks,
+        template: &RabbitTemplate,
+        is_taken: impl Fn(&str) -> bool,
+    ) -> Result<Self, StartError> {
+        let config = template.connections().config();
+        let name = listener.id.clone().unwrap_or_else(|| listener.name.clone());
+        let invalid = |reason: String| StartError::InvalidListener { listener: name.clone(), reason };
+        let resolve = |text: &str| config.resolve(text).map_err(|error| invalid(error.to_string()));
+
+        let id = match &listener.id {
+            Some(id) => Some(resolve(id)?).filter(|id| !is_taken(id)),
+            None => std::iter::once(name.clone()).chain((2..).map(|n| format!("{name}-{n}"))).find(|id| !is_taken(id)),
+        };
+        let id = id.ok_or_else(|| invalid("another listener has this id".into()))?;
+        let mut queues = listener.queues.iter().map(|queue| resolve(queue)).collect::<Result<Vec<_>, _>>()?;
+        let mut seen = std::collections::HashSet::new();
+        queues.retain(|queue| seen.insert(queue.clone()));
+        if queues.is_empty() || seen.contains("") {
+            return Err(invalid("it needs at least one queue, and each needs a name".into()));
+        }
+
+        let own = own_settings(&listener, config).map_err(invalid)?;
+        let needs = listener.handler.needs();
+        check_handler(&needs, &own).map_err(invalid)?;
+        let hooks = listener.hooks.over(app);
+        if let Some((_, state)) = needs.states.iter().find(|(state, _)| !hooks.states.contains(*state)) {
+            return Err(StartError::MissingState { listener: id, state });
+        }
+        let settings = match listener.named_settings.as_deref().map(resolve).transpose()? {
+            Some(name) => own.or(config.named_settings(&name).map_err(|error| invalid(error.to_string()))?),
+            None => own,
+        };
+        let settings = settings.or(&config.listener);
+
+        let batch = (settings.batch_size.unwrap_or(DEFAULT_BATCH_SIZE), settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
+        let mut arguments = listener.arguments;
+        resolve_values(&mut arguments, config).map_err(|error| invalid(error.to_string()))?;
+        Ok(Self {
+            id,
+            queues,
+            topology: resolve_topology(&listener.topology, config).map_err(|error| invalid(error.to_string()))?,
+            consume: ConsumeOptions { no_ack: false, exclusive: listener.exclusive, arguments },
+            auto_startup: settings.auto_startup.unwrap_or(true),
+            missing_queues_fatal: settings.missing_queues_fatal.unwrap_or(true),
+            shutdown_timeout: Self::shutdown_timeout(&settings),
+            concurrency: settings.concurrency.unwrap_or(1),
+            prefetch: settings.prefetch,
+            max_wait: listener.max_wait.unwrap_or(DEFAULT_MAX_WAIT),
+            batch: needs.batch.then_some(batch),
+            key_of: listener.key_of,
+            runtime: listener.runtime,
+            after_receive: listener.after_receive,
+            de_batching: settings.de_batching.unwrap_or(true),
+            template: template.clone(),
+            states: hooks.states,
+            middleware: hooks.middleware,
+            handler: listener.handler,
+            timeout: Some(settings.timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|limit| !limit.is_zero() && !needs.blocking),
+            acks_first: settings.ack_mode == Some(AckMode::None) && needs.acknowledgments == 0,
+            send_to: listener.send_to.as_deref().map(resolve).transpose()?.as_deref().map(Route::parse),
+            reply_errors: listener.reply_errors,
+            on_error: hooks.on_error,
+            retry: settings.retry.unwrap_or_default(),
+            breaker: settings.breaker.unwrap_or_default(),
+            recoverer: hooks.recoverer.unwrap_or_else(|| Arc::new(Park)),
+        })
+    }
+
+    pub(crate) fn shutdown_timeout(settings: &ListenerSettings) -> Duration {
+        settings.shutdown_timeout.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT)
+    }
+
+    /// The least prefetch that keeps every handler busy, and the one that is asked for.
+    pub(crate) fn prefetch_range(&self, concurrency: u16) -> (u16, u16) {
+        let busy = u32::from(concurrency) * self.batch.map_or(1, |(size, _)| size.into());
+        let wanted = match self.prefetch {
+            Some(each) => (u32::from(each) * u32::from(concurrency)).max(busy),
+            None => busy.saturating_mul(2).max(DEFAULT_PREFETCH),
+        };
+        let capped = |count| u16::try_from(count).unwrap_or(u16::MAX);
+        (capped(busy), capped(wanted))
+    }
+}
+
+fn own_settings(listener: &Listener, config: &RabbitConfig) -> Result<ListenerSettings, String> {
+    let mut settings = listener.settings.clone();
+    for (key, text) in &listener.texts {
+        config.resolve(text).and_then(|text| settings.set(key, &text)).map_err(|error| format!("{key}: {error}"))?;
+    }
+    settings.validate().map_err(|error| error.to_string())?;
+    Ok(settings)
+}
+
+fn check_handler(needs: &Needs, own: &ListenerSettings) -> Result<(), String> {
+    let manual = needs.acknowledgments > 0;
+    Err(if needs.acknowledgments > 1 {
+        "its handler takes more than one Acknowledgment".into()
+    } else if own.ack_mode.is_some_and(|mode| (mode == AckMode::Manual) != manual) {
+        "its ack mode is manual if, and only if, its handler takes an Acknowledgment".into()
+    } else if let Some(single) = needs.single.filter(|_| needs.batch) {
+        format!("its handler takes a Batch, so {single} has to be inside the Batch")
+    } else if needs.batch && needs.replies {
+        "a batch handler cannot reply: return (), Result<(), E> or Vec<Result<(), E>>".into()
+    } else if !needs.batch && own.batch_size.is_some() {
+        "it has a batch size, but its handler takes no Batch".into()
+    } else {
+        return Ok(());
+    })
+}
+
+fn resolve_values(table: &mut Table, config: &RabbitConfig) -> Result<(), ConfigError> {
+    let resolve = |(name, value)| match value {
+        Value::String(text) if text.contains("${") => {
+            // A placeholder that stands for a TTL or a length has to become a number.
+            let text = config.resolve(&text)?;
+            Ok((name, text.parse::<i64>().map_or_else(|_| Value::String(text), Value::I64)))
+        }
+        value => Ok((name, value)),
+    };
+    *table = std::mem::take(table).into_iter().map(resolve).collect::<Result<_, ConfigError>>()?;
+    Ok(())
+}
+
+fn resolve_topology(topology: &Topology, config: &RabbitConfig) -> Result<Topology, ConfigError> {
+    let resolve = |text: &mut String| config.resolve(text).map(|resolved| *text = resolved);
+    let mut resolved = Topology::new();
+    for mut exchange in topology.exchanges().cloned() {
+        resolve(&mut exchange.name)?;
+        exchange.kind = config.resolve(exchange.kind.as_str())?.into();
+        resolve_values(&mut exchange.arguments, config)?;
+        resolved.merge(exchange.into());
+    }
+    for mut queue in topology.queues().cloned() {
+        resolve(&mut queue.name)?;
+        resolve_values(&mut queue.arguments, config)?;
+        resolved.merge(queue.into());
+    }
+    for mut binding in topology.bindings().cloned() {
+        let (Destination::Queue(destination) | Destination::Exchange(destination)) = &mut binding.destination;
+        [destination, &mut binding.source, &mut binding.routing_key].into_iter().try_for_each(resolve)?;
+        resolve_values(&mut binding.arguments, config)?;
+        resolved.merge(binding.into());
+    }
+    Ok(resolved)
+}

@@ -1,0 +1,88 @@
+//! What becomes of a message that a listener gives up on.
+
+use amqp_core::BoxError;
+use amqp_template::{FailedMessage, RabbitTemplate};
+use async_trait::async_trait;
+
+/// Takes the messages that have no attempt left.
+///
+/// While it fails, the delivery stays unacked, it is called again with back-off, and the listener is unhealthy.
+///
+/// ```
+/// # use amqp_listener::*;
+/// struct AlertAndPark;
+///
+/// #[async_trait]
+/// impl Recoverer for AlertAndPark {
+///     async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError> {
+///         template.convert_and_send("alerts", &*failed.info.queue, &failed.reason).await?;
+///         Park.recover(failed, template).await
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Recoverer: Send + Sync + 'static {
+    /// Returns `Ok` only once the message is safe, or is meant to be dropped.
+    async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError>;
+}
+
+/// How a recovered delivery is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovered {
+    /// The recoverer has kept what is to be kept.
+    Ack,
+    /// The broker dead-letters it, or drops it if its queue has no dead-letter exchange.
+    Reject,
+}
+
+/// The default recoverer: see [`FailedMessage::park`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Park;
+
+#[async_trait]
+impl Recoverer for Park {
+    async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError> {
+        failed.park(template).await?;
+        Ok(Recovered::Ack)
+    }
+}
+
+/// Rejects the delivery, for a dead-letter exchange that is set by policy. Without one, the message is lost.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reject;
+
+#[async_trait]
+impl Recoverer for Reject {
+    async fn recover(&self, _: &FailedMessage, _: &RabbitTemplate) -> Result<Recovered, BoxError> {
+        Ok(Recovered::Reject)
+    }
+}
+
+/// Sends a copy with the failure headers to an exchange, as Spring's `RepublishMessageRecoverer` does.
+#[derive(Clone, Debug)]
+pub struct Republish {
+    exchange: String,
+    routing_key: Option<String>,
+}
+
+impl Republish {
+    /// The routing key is `error.` and the original key.
+    pub fn to(exchange: impl AsRef<str>) -> Self {
+        Self { exchange: exchange.as_ref().to_owned(), routing_key: None }
+    }
+
+    /// Uses one routing key for all.
+    #[must_use]
+    pub fn routing_key(self, routing_key: impl Into<String>) -> Self {
+        Self { routing_key: Some(routing_key.into()), ..self }
+    }
+}
+
+#[async_trait]
+impl Recoverer for Republish {
+    async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError> {
+        let routing_key = self.routing_key.clone().unwrap_or_else(|| format!("error.{}", failed.info.routing_key));
+        failed.republish(template, &self.exchange, &routing_key[..routing_key.floor_char_boundary(255)]).await?;
+        Ok(Recovered::Ack)
+    }
+}
