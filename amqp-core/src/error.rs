@@ -106,7 +106,9 @@ impl BrokerError {
         match self {
             Self::Refused { code, .. } => *code == CONNECTION_FORCED,
             Self::Invalid(_) | Self::Closed => false,
-            Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::Cancelled | Self::NoFreeChannel => true,
+            Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::Cancelled | Self::NoFreeChannel => {
+                true
+            }
         }
     }
 

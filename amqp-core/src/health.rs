@@ -69,7 +69,13 @@ pub struct ListenerHealth {
 
 impl ListenerHealth {
     #[doc(hidden)]
-    pub fn new(id: String, queues: Vec<String>, state: ListenerState, in_flight: usize, reason: Option<String>) -> Self {
+    pub fn new(
+        id: String,
+        queues: Vec<String>,
+        state: ListenerState,
+        in_flight: usize,
+        reason: Option<String>,
+    ) -> Self {
         Self { id, queues, state, in_flight, reason }
     }
 }

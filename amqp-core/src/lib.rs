@@ -4,14 +4,14 @@ mod admin;
 mod backoff;
 mod config;
 mod connection;
+mod convert;
 mod error;
 mod event;
 mod health;
 mod link;
-mod wire;
-mod convert;
 mod message;
 mod topology;
+mod wire;
 
 pub use config::{
     AckMode, Address, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,

@@ -18,7 +18,8 @@ pub use bytes::Bytes;
 pub use delivery::Delivery;
 pub use extract::{AckError, Acknowledgment, Batch, FromDelivery, Header, NamedHeader, Needs, Payload, Settled, State};
 pub use handler::{
-    Blocking, ByType, Disposition, Handler, HandlerError, HandlerResult, IntoOutcome, Middleware, Next, Outcome, blocking,
+    Blocking, ByType, Disposition, Handler, HandlerError, HandlerResult, IntoOutcome, Middleware, Next, Outcome,
+    blocking,
 };
 pub use listener::{Listener, Names, Setting, StreamOffset};
 pub use recoverer::{Park, Recovered, Recoverer, Reject, Republish};

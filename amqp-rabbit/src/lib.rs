@@ -1,1 +1,5 @@
-//! Spring AMQP for async Rust: topology in code, a RabbitTemplate, annotated listeners and a bundled test broker.
+//! Spring AMQP for async Rust: topology in code, a [`RabbitTemplate`], annotated listeners and a bundled test broker.
+
+pub use amqp_listener::*;
+
+pub mod prelude;

@@ -54,7 +54,9 @@ impl RabbitTemplate {
     /// Sets the exchange and routing key of [`send_default`](Self::send_default) and its like.
     #[must_use]
     pub fn with_default_route(self, exchange: impl AsRef<str>, routing_key: impl AsRef<str>) -> Self {
-        self.with(|options| (options.exchange, options.routing_key) = (exchange.as_ref().into(), routing_key.as_ref().into()))
+        self.with(|options| {
+            (options.exchange, options.routing_key) = (exchange.as_ref().into(), routing_key.as_ref().into())
+        })
     }
 
     /// Sets the queue of [`receive_default`](Self::receive_default) and its like.

@@ -91,7 +91,11 @@ impl<T> ReceiveBuilder<T> {
         loop {
             match self.fetch(&queue).await {
                 Ok(Some(fetched)) => {
-                    return self.accept(fetched).await.map(Some).map_err(|cause| ReceiveError::Undecodable { queue, cause });
+                    return self
+                        .accept(fetched)
+                        .await
+                        .map(Some)
+                        .map_err(|cause| ReceiveError::Undecodable { queue, cause });
                 }
                 Ok(None) if Instant::now() >= give_up => return Ok(None),
                 Err(cause) if !cause.is_transient() || Instant::now() >= give_up => {

@@ -106,7 +106,8 @@ impl RabbitTemplate {
         routing_key: impl AsRef<str>,
         values: impl IntoIterator<Item = T>,
     ) -> SendBuilder {
-        let parts: Result<_, ConversionError> = values.into_iter().map(|value| self.converters().encode(&value)).collect();
+        let parts: Result<_, ConversionError> =
+            values.into_iter().map(|value| self.converters().encode(&value)).collect();
         SendBuilder::new(self, exchange.as_ref(), routing_key.as_ref(), parts.and_then(batch::pack))
     }
 

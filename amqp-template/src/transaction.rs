@@ -64,7 +64,9 @@ impl Transaction {
         self.last_route = (draft.exchange.to_string(), draft.routing_key.to_string());
         let span = draft.span("producer");
         let added = async {
-            let Some(publication) = draft.prepare(&template, template.send_deadline(), &span).await? else { return Ok(()) };
+            let Some(publication) = draft.prepare(&template, template.send_deadline(), &span).await? else {
+                return Ok(());
+            };
             self.channel.publish(&publication).await.map_err(Failure::Stopped)?;
             // So that a refusal is reported for the send that caused it.
             self.channel.round_trip().await.map_err(Failure::Stopped)
@@ -98,7 +100,10 @@ impl Transaction {
     }
 
     /// Takes a message if one is ready, and converts it. One that does not convert is requeued at the end.
-    pub async fn receive_and_convert<T: DeserializeOwned>(&mut self, queue: impl AsRef<str>) -> Result<Option<T>, ReceiveError> {
+    pub async fn receive_and_convert<T: DeserializeOwned>(
+        &mut self,
+        queue: impl AsRef<str>,
+    ) -> Result<Option<T>, ReceiveError> {
         self.take(queue.as_ref(), as_value).await
     }
 
@@ -122,9 +127,12 @@ impl Transaction {
             return Err(self.error(Failure::Stopped(cause)));
         }
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
-        let returns = self.channel.take_returns().into_iter().map(|returned| Err(SendError::Unroutable(returned.into())));
+        let returns =
+            self.channel.take_returns().into_iter().map(|returned| Err(SendError::Unroutable(returned.into())));
         let callbacks = self.template.0.options.callbacks.as_ref();
-        let outcome = returns.inspect(|outcome| callbacks.iter().for_each(|it| it.notify_return(outcome))).fold(Ok(()), Result::and);
+        let outcome = returns
+            .inspect(|outcome| callbacks.iter().for_each(|it| it.notify_return(outcome)))
+            .fold(Ok(()), Result::and);
         let _ = self.channel.close().await;
         outcome
     }

@@ -82,7 +82,8 @@ impl Declarer {
                 unless_forbidden(self.declare_exchange(exchange).await)
             }
             (Item::Queue(queue), _) => {
-                self.run(format!("queue '{}'", queue.name), async |channel| channel.queue_info(&queue.name).await).await?;
+                self.run(format!("queue '{}'", queue.name), async |channel| channel.queue_info(&queue.name).await)
+                    .await?;
                 unless_forbidden(self.declare_queue(queue).await)
             }
             // AMQP has no way to ask whether a binding exists.

@@ -82,15 +82,22 @@ impl RabbitAdmin {
     pub async fn delete_exchange(&self, name: &str) -> Result<(), AdminError> {
         self.forget(|topology| topology.remove_exchange(name));
         self.connections.context().plugin_exchanges.write().remove(name);
-        self.call(format!("exchange '{name}'"), name.to_owned(), |channel, name| async move { channel.delete_exchange(&name).await })
-            .await
+        self.call(format!("exchange '{name}'"), name.to_owned(), |channel, name| async move {
+            channel.delete_exchange(&name).await
+        })
+        .await
     }
 
     /// Removes a binding.
     pub async fn unbind(&self, binding: &Binding) -> Result<(), AdminError> {
         self.forget(|topology| topology.remove_binding(binding));
         let subject = declarer::binding_subject(binding);
-        self.call(subject, binding.clone(), |channel, binding| async move { channel.set_binding(&binding, false).await }).await
+        self.call(
+            subject,
+            binding.clone(),
+            |channel, binding| async move { channel.set_binding(&binding, false).await },
+        )
+        .await
     }
 
     /// Drops a queue's ready messages, and returns how many there were.
@@ -111,7 +118,8 @@ impl RabbitAdmin {
     pub async fn raw_channel(&self) -> Result<RawChannel, ConnectError> {
         let settings = &self.connections.config().connection;
         let link = self.connections.consuming().link_by(deadline(settings.rpc_timeout)).await;
-        let link = link.map_err(|error| ConnectError::Unreachable { address: "any address".into(), cause: error.cause() })?;
+        let link =
+            link.map_err(|error| ConnectError::Unreachable { address: "any address".into(), cause: error.cause() })?;
         RawChannel::open(settings, link.address()).await
     }
 
@@ -128,7 +136,8 @@ impl RabbitAdmin {
             return Ok(());
         }
         self.until_answered("the topology", async |link| {
-            let (topology, declarer) = (topology.clone(), Declarer::new(self.connections.context().clone(), link.clone()));
+            let (topology, declarer) =
+                (topology.clone(), Declarer::new(self.connections.context().clone(), link.clone()));
             link.with_channel(async move |channel| Ok(declarer.on(channel).apply(&topology, mode).await)).await
         })
         .await

@@ -16,6 +16,7 @@ mod connection;
 mod credentials;
 mod error;
 mod listener;
+mod options;
 mod placeholders;
 mod properties;
 mod rabbit_config;

@@ -24,7 +24,11 @@ const PAUSE_AFTER_SHORT_LIFE: Duration = Duration::from_millis(25);
 const WAIT_FOR_EXCLUSIVE_QUEUES: Duration = Duration::from_secs(6);
 const PATIENCE_WHEN_DROPPED: Duration = Duration::from_secs(1);
 
-pub(super) fn spawn(context: Arc<Context>, role: ConnectionRole, sibling: Option<watch::Receiver<State>>) -> Connection {
+pub(super) fn spawn(
+    context: Arc<Context>,
+    role: ConnectionRole,
+    sibling: Option<watch::Receiver<State>>,
+) -> Connection {
     let (announce, state) = watch::channel(State::Unused);
     let (demand, demands) = watch::channel(Demand::None);
     tokio::spawn(Supervisor { context, role, state: announce, sibling }.run(demands));
@@ -150,7 +154,10 @@ impl Supervisor {
     async fn wait_for_exclusive_queues(&self) {
         let Some(mut consuming) = self.sibling.clone() else { return };
         if self.context.declared.lock().app.queues().any(|queue| queue.exclusive) {
-            drop(tokio::time::timeout(WAIT_FOR_EXCLUSIVE_QUEUES, consuming.wait_for(|state| state.link().is_some())).await);
+            drop(
+                tokio::time::timeout(WAIT_FOR_EXCLUSIVE_QUEUES, consuming.wait_for(|state| state.link().is_some()))
+                    .await,
+            );
         }
     }
 
@@ -175,7 +182,10 @@ impl Supervisor {
         while self.role == ConnectionRole::Publishing && blocked.changed().await.is_ok() {
             let reason = blocked.borrow_and_update().clone();
             if let Some(reason) = reason {
-                tracing::warn!("{}; sends wait until it stops, or until their deadline", BrokerError::Blocked(reason.clone()));
+                tracing::warn!(
+                    "{}; sends wait until it stops, or until their deadline",
+                    BrokerError::Blocked(reason.clone())
+                );
                 self.context.emit(Event::Blocked { reason });
             } else {
                 tracing::info!("the broker takes publishes again");

@@ -76,7 +76,9 @@ impl Channel {
             Settlement::Ack => channel.basic_ack(tag, BasicAckOptions { multiple }).now_or_never(),
             Settlement::Reject => channel.basic_reject(tag, BasicRejectOptions { requeue: false }).now_or_never(),
             Settlement::Requeue => channel.basic_reject(tag, BasicRejectOptions { requeue: true }).now_or_never(),
-            Settlement::HandBack => channel.basic_nack(tag, BasicNackOptions { multiple, requeue: true }).now_or_never(),
+            Settlement::HandBack => {
+                channel.basic_nack(tag, BasicNackOptions { multiple, requeue: true }).now_or_never()
+            }
         };
     }
 

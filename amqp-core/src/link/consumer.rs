@@ -62,7 +62,10 @@ impl Stream for Consumer {
     type Item = Result<Incoming, BrokerError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.inner.poll_next_unpin(cx).map_ok(|delivery| Incoming::new(self.queue.clone(), delivery)).map_err(broker_error)
+        self.inner
+            .poll_next_unpin(cx)
+            .map_ok(|delivery| Incoming::new(self.queue.clone(), delivery))
+            .map_err(broker_error)
     }
 }
 
@@ -71,7 +74,8 @@ impl Channel {
     pub async fn consume(&self, queue: &str, options: &ConsumeOptions) -> Result<Consumer, BrokerError> {
         let ConsumeOptions { no_ack, exclusive, ref arguments } = *options;
         let options = BasicConsumeOptions { no_ack, exclusive, ..BasicConsumeOptions::default() };
-        let consume = self.0.inner.basic_consume(short("queue name", queue)?, "".into(), options, field_table(arguments)?);
+        let consume =
+            self.0.inner.basic_consume(short("queue name", queue)?, "".into(), options, field_table(arguments)?);
         Ok(Consumer { inner: self.call(consume).await?, queue: queue.into() })
     }
 

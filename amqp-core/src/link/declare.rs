@@ -73,7 +73,10 @@ impl Channel {
         let mut encoded = Vec::new();
         crate::wire::write_table(&mut encoded, table, 0).map_err(BrokerError::Invalid)?;
         if encoded.len() + METHOD_OVERHEAD > self.0.frame_max {
-            return Err(BrokerError::Invalid(format!("the arguments are {} bytes, too many for a frame", encoded.len())));
+            return Err(BrokerError::Invalid(format!(
+                "the arguments are {} bytes, too many for a frame",
+                encoded.len()
+            )));
         }
         field_table(table)
     }
@@ -81,7 +84,11 @@ impl Channel {
 
 /// To the broker, an empty name means the queue that the channel declared last.
 fn queue_name(name: &str) -> Result<lapin::types::ShortString, BrokerError> {
-    if name.is_empty() { Err(BrokerError::Invalid("the queue name is empty".into())) } else { short("queue name", name) }
+    if name.is_empty() {
+        Err(BrokerError::Invalid("the queue name is empty".into()))
+    } else {
+        short("queue name", name)
+    }
 }
 
 pub(super) fn field_table(table: &Table) -> Result<FieldTable, BrokerError> {
@@ -109,7 +116,9 @@ fn field(value: &Value) -> Result<AMQPValue, BrokerError> {
         Value::BinaryString(ref bytes) => AMQPValue::LongString(bytes.clone().into()),
         Value::Bytes(ref bytes) => AMQPValue::ByteArray(bytes.clone().into()),
         Value::Timestamp(seconds) => AMQPValue::Timestamp(seconds),
-        Value::Array(ref values) => AMQPValue::FieldArray(values.iter().map(field).collect::<Result<Vec<_>, _>>()?.into()),
+        Value::Array(ref values) => {
+            AMQPValue::FieldArray(values.iter().map(field).collect::<Result<Vec<_>, _>>()?.into())
+        }
         Value::Table(ref table) => AMQPValue::FieldTable(field_table(table)?),
         Value::Void => AMQPValue::Void,
     })

@@ -4,8 +4,7 @@ use std::{io, sync::Arc};
 
 use lapin::{
     AsyncTcpStream, ConnectionProperties, ErrorKind,
-
-    uri::{SASLMechanism, AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo},
+    uri::{AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo, SASLMechanism},
 };
 use parking_lot::Mutex;
 use tokio::net::TcpStream;

@@ -28,7 +28,12 @@ pub struct Publication {
 }
 
 impl Publication {
-    pub fn new(exchange: Arc<str>, routing_key: Arc<str>, message: Message, mandatory: bool) -> Result<Self, BrokerError> {
+    pub fn new(
+        exchange: Arc<str>,
+        routing_key: Arc<str>,
+        message: Message,
+        mandatory: bool,
+    ) -> Result<Self, BrokerError> {
         check_short("exchange name", &exchange)?;
         check_short("routing key", &routing_key)?;
         Ok(Self {
@@ -77,7 +82,10 @@ impl Publication {
             && (!exactly
                 || ids(&sent) == ids(back)
                     && sent.headers.iter().all(kept)
-                    && back.headers.iter().all(|(name, _)| sent.headers.contains_key(name) || name == "timestamp_in_ms"))
+                    && back
+                        .headers
+                        .iter()
+                        .all(|(name, _)| sent.headers.contains_key(name) || name == "timestamp_in_ms"))
     }
 }
 

@@ -25,7 +25,8 @@ fn read_properties<'a>(
 ) -> Option<()> {
     let flags = reader.u16()?;
     let has = |flag: u16| flags & flag != 0;
-    let text = |reader: &mut Reader<'_>, flag| if has(flag) { reader.short().map(escape).map(Some) } else { Some(None) };
+    let text =
+        |reader: &mut Reader<'_>, flag| if has(flag) { reader.short().map(escape).map(Some) } else { Some(None) };
 
     properties.content_type = text(reader, flag::CONTENT_TYPE)?;
     properties.content_encoding = text(reader, flag::CONTENT_ENCODING)?;

@@ -30,7 +30,8 @@ impl ListenerHandle {
     /// starts even if this is cancelled.
     pub async fn start(&self) -> Result<(), StartError> {
         let this = self.clone();
-        let shut_down = || StartError::InvalidListener { listener: self.id().into(), reason: "the app is shut down".into() };
+        let shut_down =
+            || StartError::InvalidListener { listener: self.id().into(), reason: "the app is shut down".into() };
         let starting = tokio::spawn(async move {
             let subscribed = if this.app.is_shut_down() { Ok(()) } else { this.container.subscribe().await };
             if subscribed.is_err() || this.app.is_shut_down() {

@@ -57,7 +57,13 @@ pub struct RabbitApp {
 impl RabbitApp {
     /// An app with no topology and no listeners.
     pub fn new(config: RabbitConfig) -> Self {
-        Self { config, topology: Topology::new(), listeners: Vec::new(), configure_template: Vec::new(), hooks: Hooks::default() }
+        Self {
+            config,
+            topology: Topology::new(),
+            listeners: Vec::new(),
+            configure_template: Vec::new(),
+            hooks: Hooks::default(),
+        }
     }
 
     /// Changes the configuration.
@@ -89,7 +95,10 @@ impl RabbitApp {
     }
 
     /// Gives the app's template its callbacks, post-processors and converters. Listeners use that template too.
-    pub fn configure_template(mut self, change: impl FnOnce(RabbitTemplate) -> RabbitTemplate + Send + Sync + 'static) -> Self {
+    pub fn configure_template(
+        mut self,
+        change: impl FnOnce(RabbitTemplate) -> RabbitTemplate + Send + Sync + 'static,
+    ) -> Self {
         self.configure_template.push(Box::new(change));
         self
     }
@@ -134,6 +143,9 @@ impl RabbitApp {
 
 impl fmt::Debug for RabbitApp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RabbitApp").field("config", &self.config).field("listeners", &self.listeners).finish_non_exhaustive()
+        f.debug_struct("RabbitApp")
+            .field("config", &self.config)
+            .field("listeners", &self.listeners)
+            .finish_non_exhaustive()
     }
 }

@@ -35,7 +35,9 @@ impl Breaker {
             // This call began before the pause did, so it was no trial.
             Some((_, until)) if Instant::now() < until => return false,
             Some((pause, _)) => pause.saturating_mul(2).min(self.policy.max_pause),
-            None if self.policy.failures > 0 && self.failures_in_a_row >= self.policy.failures => self.policy.first_pause,
+            None if self.policy.failures > 0 && self.failures_in_a_row >= self.policy.failures => {
+                self.policy.first_pause
+            }
             None => return false,
         };
         self.open.replace((pause, deadline(pause))).is_none()

@@ -13,7 +13,13 @@ use tokio::time::Instant;
 use super::Receipt;
 use crate::{Delivery, HandlerError, delivery::Job, listener::Plan};
 
-pub(super) fn admit(plan: &Plan, mut incoming: Incoming, receipt: Arc<Receipt>, received: Instant, jobs: &mut Vec<Job>) {
+pub(super) fn admit(
+    plan: &Plan,
+    mut incoming: Incoming,
+    receipt: Arc<Receipt>,
+    received: Instant,
+    jobs: &mut Vec<Job>,
+) {
     restore(&mut incoming);
     let Incoming { mut message, info, readable } = incoming;
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
@@ -60,5 +66,7 @@ fn unpack(plan: &Plan, message: &mut Message, readable: bool, changes: bool) -> 
 
 fn guarded<T>(step: impl FnOnce() -> Result<T, BoxError>) -> Result<T, HandlerError> {
     let ended = catch_unwind(AssertUnwindSafe(step));
-    ended.unwrap_or_else(|panic| Err(HandlerError::panicked(&*panic).to_string().into())).map_err(HandlerError::undecodable)
+    ended
+        .unwrap_or_else(|panic| Err(HandlerError::panicked(&*panic).to_string().into()))
+        .map_err(HandlerError::undecodable)
 }

@@ -35,7 +35,9 @@ impl Receipt {
     pub(super) fn split(self: Arc<Self>, count: usize) -> impl Iterator<Item = Arc<Self>> {
         self.settled.store(count > 0, Ordering::Relaxed);
         let parts = Some(Arc::new(Mutex::new((count, Settlement::Ack))));
-        (0..count).map(move |_| Arc::new(Self { inbox: self.inbox.clone(), tag: self.tag, parts: parts.clone(), settled: false.into() }))
+        (0..count).map(move |_| {
+            Arc::new(Self { inbox: self.inbox.clone(), tag: self.tag, parts: parts.clone(), settled: false.into() })
+        })
     }
 
     /// Only the first call counts.
@@ -118,7 +120,12 @@ impl Ledger {
         let is_covered = |&(tag, settlement): &(u64, Settlement)| tag < first_open && settlement == Settlement::Ack;
         let through = settled.iter().rev().find(|entry| is_covered(entry)).map(|&(tag, _)| Frame::AckThrough(tag));
         // The multiple ack comes last, so that it cannot swallow a reject.
-        settled.iter().filter(|entry| !is_covered(entry)).map(|&(tag, how)| Frame::One(tag, how)).chain(through).collect()
+        settled
+            .iter()
+            .filter(|entry| !is_covered(entry))
+            .map(|&(tag, how)| Frame::One(tag, how))
+            .chain(through)
+            .collect()
     }
 }
 
@@ -153,7 +160,9 @@ mod tests {
                         Frame::One(tag, how) => assert_eq!(unacked.remove(&tag), Some(Some(how))),
                         Frame::AckThrough(tag) => {
                             assert!(unacked.contains_key(&tag), "a multiple ack must name an unacked tag");
-                            assert!(unacked.extract_if(..=tag, |_, _| true).all(|(_, how)| how == Some(Settlement::Ack)));
+                            assert!(
+                                unacked.extract_if(..=tag, |_, _| true).all(|(_, how)| how == Some(Settlement::Ack))
+                            );
                         }
                     }
                 }

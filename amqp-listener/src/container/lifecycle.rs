@@ -29,7 +29,8 @@ impl Container {
             let was = *self.phase.borrow();
             if was != Phase::Running {
                 let restart = |status: &mut Status| *status = Status::Starting;
-                self.statuses.send_modify(|all| all.iter_mut().filter(|it| **it != Status::Consuming).for_each(restart));
+                self.statuses
+                    .send_modify(|all| all.iter_mut().filter(|it| **it != Status::Consuming).for_each(restart));
                 self.phase.send_replace(Phase::Running);
             }
             if was == Phase::Stopped {
@@ -43,9 +44,11 @@ impl Container {
         self.statuses_when(|status| *status != Status::Starting).await;
         let statuses = self.statuses.borrow();
         self.plan.queues.iter().zip(statuses.iter()).try_for_each(|(queue, status)| match status {
-            Status::Failed(cause) if self.is_fatal(cause) => {
-                Err(StartError::Subscribe { listener: self.plan.id.clone(), queue: queue.clone(), cause: cause.clone() })
-            }
+            Status::Failed(cause) if self.is_fatal(cause) => Err(StartError::Subscribe {
+                listener: self.plan.id.clone(),
+                queue: queue.clone(),
+                cause: cause.clone(),
+            }),
             _ => Ok(()),
         })
     }

@@ -88,19 +88,22 @@ impl Container {
     }
 
     pub(crate) fn health(&self) -> ListenerHealth {
-        let unsubscribed = self.plan.queues.iter().zip(self.statuses.borrow().iter()).find_map(|(queue, status)| match status {
-            Status::Consuming => None,
-            Status::Idle | Status::Starting => Some(format!("subscribing to queue '{queue}'")),
-            Status::Interrupted(reason) => Some(format!("lost its subscription to queue '{queue}': {reason}")),
-            Status::Failed(error) => Some(format!("cannot subscribe to queue '{queue}': {error}")),
-        });
+        let unsubscribed =
+            self.plan.queues.iter().zip(self.statuses.borrow().iter()).find_map(|(queue, status)| match status {
+                Status::Consuming => None,
+                Status::Idle | Status::Starting => Some(format!("subscribing to queue '{queue}'")),
+                Status::Interrupted(reason) => Some(format!("lost its subscription to queue '{queue}': {reason}")),
+                Status::Failed(error) => Some(format!("cannot subscribe to queue '{queue}': {error}")),
+            });
         let throttled = self.backlog.lock().breaker.next_trial().is_some();
         let (state, reason) = match *self.phase.borrow() {
             Phase::Stopped => (ListenerState::Stopped, None),
             Phase::Paused => (ListenerState::Paused, None),
             Phase::Running if unsubscribed.is_some() => (ListenerState::Recovering, unsubscribed),
             Phase::Running if throttled => (ListenerState::Throttled, Some("its circuit breaker is open".into())),
-            Phase::Running => (ListenerState::Consuming, Some(self.stuck.lock().clone()).filter(|it| it.0 > 0).map(|it| it.1)),
+            Phase::Running => {
+                (ListenerState::Consuming, Some(self.stuck.lock().clone()).filter(|it| it.0 > 0).map(|it| it.1))
+            }
         };
         ListenerHealth::new(self.plan.id.clone(), self.plan.queues.clone(), state, *self.in_flight.borrow(), reason)
     }
@@ -137,7 +140,10 @@ impl Container {
     fn count_exhaustion(&self) {
         if self.backlog.lock().breaker.failed() {
             let (listener, failures) = (self.plan.id.clone(), self.plan.breaker.failures);
-            tracing::error!(listener, "{failures} messages failed in a row; trying one at a time, with pauses, until one succeeds");
+            tracing::error!(
+                listener,
+                "{failures} messages failed in a row; trying one at a time, with pauses, until one succeeds"
+            );
             self.emit(Event::BreakerOpened { listener });
         }
     }

@@ -74,7 +74,9 @@ impl Container {
                     return Ok(());
                 }
                 Err(error) if error.is_transient() => return Err(error.to_string()),
-                Err(error) => tracing::warn!(listener, %error, "cannot retry through the broker; giving up on the message"),
+                Err(error) => {
+                    tracing::warn!(listener, %error, "cannot retry through the broker; giving up on the message")
+                }
             }
         }
         let recovered = AssertUnwindSafe(self.plan.recoverer.recover(failed, template)).catch_unwind().await;
@@ -85,7 +87,14 @@ impl Container {
         });
 
         let (queue, message_id) = (failed.info.queue.to_string(), failed.message.properties.message_id.clone());
-        tracing::warn!(listener, queue, message_id, attempts = failed.info.attempt, reason, "gave up on a message; it is dead-lettered");
+        tracing::warn!(
+            listener,
+            queue,
+            message_id,
+            attempts = failed.info.attempt,
+            reason,
+            "gave up on a message; it is dead-lettered"
+        );
         self.meters.parked.increment(1);
         self.emit(Event::Parked { listener: listener.clone(), queue, message_id, reason: reason.to_owned() });
         Ok(())

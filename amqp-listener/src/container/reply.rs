@@ -27,7 +27,10 @@ impl Container {
         let to_caller = caller.is_some();
         let Some(route) = caller.or_else(|| self.plan.send_to.clone()) else {
             if !self.warned_of_lost_reply.swap(true, std::sync::atomic::Ordering::Relaxed) {
-                tracing::warn!(listener = self.plan.id, "replies to messages with no reply_to are dropped; set send_to to keep them");
+                tracing::warn!(
+                    listener = self.plan.id,
+                    "replies to messages with no reply_to are dropped; set send_to to keep them"
+                );
             }
             return acks.then(|| job.receipt.settle(Settlement::Ack)).unwrap_or_default();
         };
@@ -54,7 +57,8 @@ impl Container {
     async fn await_confirm(self: Arc<Self>, job: Job, reply: Reply, pending: PendingSend, acks: bool) {
         let mut sent = pending.await;
         if let Some(error) = sent.as_ref().err().filter(|error| error.is_transient()) {
-            let (_unhealthy, mut backoff) = (self.note_stuck(format!("cannot send a reply: {error}")), Backoff::default());
+            let (_unhealthy, mut backoff) =
+                (self.note_stuck(format!("cannot send a reply: {error}")), Backoff::default());
             while sent.as_ref().is_err_and(|error| error.is_transient()) {
                 backoff.pause().await;
                 if !job.receipt.is_live() {
@@ -68,7 +72,9 @@ impl Container {
                 let error = HandlerError::fatal(format!("the handler succeeded, but its reply failed: {error}"));
                 return self.recover(job, &error).await;
             }
-            Err(error) => tracing::warn!(listener = self.plan.id, %error, "a reply cannot reach its caller, and is dropped"),
+            Err(error) => {
+                tracing::warn!(listener = self.plan.id, %error, "a reply cannot reach its caller, and is dropped")
+            }
             Ok(()) => {}
         }
         if acks {

@@ -50,7 +50,8 @@ impl Session {
         let consumer = channel.consume(queue, &options).await?;
         let declared = connections.declared_queue(queue);
         let auto_delete = declared.as_ref().map(|queue| queue.auto_delete);
-        let is_stream = options.arguments.contains_key(STREAM_OFFSET) || declared.is_some_and(|queue| queue.is_stream());
+        let is_stream =
+            options.arguments.contains_key(STREAM_OFFSET) || declared.is_some_and(|queue| queue.is_stream());
         let ledger = Ledger::new(Some(channel.clone()));
         let stream = is_stream.then(StreamCursor::default);
         Ok(Self { container, link, channel, consumer, ledger, prefetch, auto_delete, stream, in_flight: 0 })
@@ -105,7 +106,8 @@ impl Session {
                 Phase::Paused if self.auto_delete == Some(true) => subscription.report(Status::Idle),
                 _ => return Ok(()),
             }
-            self.set_prefetch(subscription.pacing.prefetch(plan, container.concurrency()), subscription.queue()).await?;
+            self.set_prefetch(subscription.pacing.prefetch(plan, container.concurrency()), subscription.queue())
+                .await?;
         }
     }
 
@@ -160,7 +162,13 @@ impl Session {
         if prefetch == self.prefetch || self.stream.is_some() || (options.exclusive && may_vanish) {
             return Ok(());
         }
-        tracing::info!(listener = self.container.plan.id, queue, from = self.prefetch, to = prefetch, "changing the prefetch");
+        tracing::info!(
+            listener = self.container.plan.id,
+            queue,
+            from = self.prefetch,
+            to = prefetch,
+            "changing the prefetch"
+        );
         let lowers = prefetch < std::mem::replace(&mut self.prefetch, prefetch);
         self.channel.set_prefetch(prefetch).await?;
         let mut early = if may_vanish { Some(self.channel.consume(queue, &options).await?) } else { None };

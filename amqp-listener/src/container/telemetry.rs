@@ -46,7 +46,8 @@ impl Meters {
     pub(super) fn new(listener: &str) -> Self {
         let id = || listener.to_owned();
         Self {
-            handler_seconds: OUTCOMES.map(|outcome| histogram!("rabbitmq_handler_seconds", "listener" => id(), "outcome" => outcome)),
+            handler_seconds: OUTCOMES
+                .map(|outcome| histogram!("rabbitmq_handler_seconds", "listener" => id(), "outcome" => outcome)),
             in_flight: gauge!("rabbitmq_in_flight", "listener" => id()),
             retried_in_process: counter!("rabbitmq_retries_total", "listener" => id(), "via" => "process"),
             retried_later: counter!("rabbitmq_retries_total", "listener" => id(), "via" => "broker"),

@@ -1,9 +1,6 @@
 //! What follows from one attempt at one message.
 
-use std::{
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use amqp_core::{Message, internal::Settlement};
 use amqp_template::RemoteError;
@@ -26,7 +23,11 @@ pub(super) enum Conclusion {
 }
 
 impl Container {
-    pub(super) async fn conclude(self: &Arc<Self>, job: Job, result: Result<Option<Box<Message>>, HandlerError>) -> Conclusion {
+    pub(super) async fn conclude(
+        self: &Arc<Self>,
+        job: Job,
+        result: Result<Option<Box<Message>>, HandlerError>,
+    ) -> Conclusion {
         let Some(mut token) = job.token.lock().take() else {
             return match result {
                 Ok(reply) => self.succeed(job, reply).await,
@@ -84,7 +85,8 @@ impl Container {
                 true
             }
         };
-        let conclusion = if used { self.after_settling(job, reply).await } else { self.fail(job, token_dropped()).await };
+        let conclusion =
+            if used { self.after_settling(job, reply).await } else { self.fail(job, token_dropped()).await };
         match conclusion {
             Conclusion::Again(job, pause) if self.rest(pause).await => self.enqueue(vec![*job]),
             Conclusion::Exhausted => self.count_exhaustion(),

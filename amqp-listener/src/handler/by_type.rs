@@ -54,7 +54,8 @@ impl ByType {
 impl Handler<ByType> for ByType {
     fn call<'a>(&'a self, delivery: Delivery<'a>) -> BoxFuture<'a, HandlerResult> {
         let properties = &delivery.message().properties;
-        let header = properties.headers.get(TYPE_ID_HEADER).and_then(Value::as_bytes).and_then(|id| str::from_utf8(id).ok());
+        let header =
+            properties.headers.get(TYPE_ID_HEADER).and_then(Value::as_bytes).and_then(|id| str::from_utf8(id).ok());
         let kind = properties.kind.as_deref();
         match [header, kind].into_iter().flatten().find_map(|id| self.by_id.get(id)).or(self.default.as_ref()) {
             Some(&chosen) => self.handlers[chosen].call(delivery),

@@ -10,7 +10,9 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::{AckMode, CircuitBreaker, ListenerSettings, MessagePostProcessor, Queue, RetryPolicy, Table, Topology, Value};
+use amqp_core::{
+    AckMode, CircuitBreaker, ListenerSettings, MessagePostProcessor, Queue, RetryPolicy, Table, Topology, Value,
+};
 pub(crate) use hooks::{Hooks, hook_setters};
 pub(crate) use plan::{Plan, Route, STREAM_OFFSET};
 use tokio::runtime::Handle;
@@ -138,7 +140,7 @@ impl Listener {
     /// With [`AckMode::None`] a message is acked as its handler starts, and a failure loses it. Manual mode follows
     /// from taking an [`Acknowledgment`](crate::Acknowledgment).
     pub fn ack_mode(self, mode: impl Setting<AckMode>) -> Self {
-        self.text("acknowledge-mode", mode.into_text())
+        self.text("ack-mode", mode.into_text())
     }
 
     /// With `false`, it waits for [`ListenerHandle::start`](crate::ListenerHandle::start).
@@ -153,7 +155,7 @@ impl Listener {
 
     /// With `false`, a message in Spring's batch format reaches the handler whole.
     pub fn de_batching(self, unpacks: impl Setting<bool>) -> Self {
-        self.text("de-batching-enabled", unpacks.into_text())
+        self.text("de-batching", unpacks.into_text())
     }
 
     /// Cancels a handler call that takes longer, as a failed attempt. The default is 5 minutes; zero is no limit.

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use amqp_core::{
-    AckMode, CircuitBreaker, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig, RetryPolicy,
-    Table, Topology, Value, internal::ConsumeOptions,
+    AckMode, CircuitBreaker, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig,
+    RetryPolicy, Table, Topology, Value, internal::ConsumeOptions,
 };
 use amqp_template::RabbitTemplate;
 use tokio::runtime::Handle;
@@ -108,7 +108,8 @@ impl Plan {
         };
         let settings = settings.or(&config.listener);
 
-        let batch = (settings.batch_size.unwrap_or(DEFAULT_BATCH_SIZE), settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
+        let batch =
+            (settings.batch_size.unwrap_or(DEFAULT_BATCH_SIZE), settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
         let mut arguments = listener.arguments;
         resolve_values(&mut arguments, config).map_err(|error| invalid(error.to_string()))?;
         Ok(Self {
@@ -131,7 +132,8 @@ impl Plan {
             states: hooks.states,
             middleware: hooks.middleware,
             handler: listener.handler,
-            timeout: Some(settings.timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|limit| !limit.is_zero() && !needs.blocking),
+            timeout: Some(settings.timeout.unwrap_or(DEFAULT_TIMEOUT))
+                .filter(|limit| !limit.is_zero() && !needs.blocking),
             acks_first: settings.ack_mode == Some(AckMode::None) && needs.acknowledgments == 0,
             send_to: listener.send_to.as_deref().map(resolve).transpose()?.as_deref().map(Route::parse),
             reply_errors: listener.reply_errors,

@@ -31,7 +31,10 @@ macro_rules! names {
 names!(one: &str, String, &String, &Queue; many: [const N: usize] [T; N], [const N: usize] &[T; N], [] &[T], [] Vec<T>, [] &Vec<T>);
 
 /// An option of type `T`, or text that is read as one at the start, after `${key:default}` placeholders are filled.
-#[diagnostic::on_unimplemented(message = "expected `{T}` or a string, found `{Self}`", label = "not a value for this option")]
+#[diagnostic::on_unimplemented(
+    message = "expected `{T}` or a string, found `{Self}`",
+    label = "not a value for this option"
+)]
 pub trait Setting<T> {
     /// The value as a configuration file would spell it.
     fn into_text(self) -> String;

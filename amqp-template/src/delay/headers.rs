@@ -41,7 +41,9 @@ pub(crate) fn erase_ladder(message: &mut Message) -> Option<impl Fn(&mut String)
 
     let Some(Value::Array(mut deaths)) = headers.remove("x-death") else { return Some(restore) };
     let field = |death: &Value, name: &str| death.as_table()?.get(name).cloned();
-    deaths.retain(|death| !field(death, "queue").is_some_and(|queue| queue.as_str().is_some_and(|it| it.starts_with(LADDER))));
+    deaths.retain(|death| {
+        !field(death, "queue").is_some_and(|queue| queue.as_str().is_some_and(|it| it.starts_with(LADDER)))
+    });
     for death in &mut deaths {
         if let Value::Table(death) = death
             && let Some(Value::String(exchange)) = death.get_mut("exchange")

@@ -43,7 +43,12 @@ impl Ladder {
 }
 
 impl Known {
-    async fn prepare(&mut self, connections: &Connections, top_level: u32, destination: &Destination) -> Result<(), AdminError> {
+    async fn prepare(
+        &mut self,
+        connections: &Connections,
+        top_level: u32,
+        destination: &Destination,
+    ) -> Result<(), AdminError> {
         while self.levels <= top_level {
             let level = layout::level_topology(self.levels);
             connections.ensure(&level).await?;

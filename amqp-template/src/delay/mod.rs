@@ -67,6 +67,8 @@ impl Delayed {
         erase_ladder(&mut message);
         set_aside_timers(&mut message);
         headers::address(&mut message, ticks, &destination);
-        Publication::new(layout::level(ticks.ilog2()).into(), routing_key, message, true).map(Some).map_err(Failure::Stopped)
+        Publication::new(layout::level(ticks.ilog2()).into(), routing_key, message, true)
+            .map(Some)
+            .map_err(Failure::Stopped)
     }
 }

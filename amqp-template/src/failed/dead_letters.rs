@@ -136,7 +136,11 @@ impl DeadLetters {
     }
 
     /// Holds each message unacked, so that the next `get` passes it. Closing the channel puts them back in order.
-    async fn scan(&self, replay: bool, mut chosen: impl FnMut(DeadLetter, Result<(), String>)) -> Result<(), ReceiveError> {
+    async fn scan(
+        &self,
+        replay: bool,
+        mut chosen: impl FnMut(DeadLetter, Result<(), String>),
+    ) -> Result<(), ReceiveError> {
         let connections = self.template.connections();
         let scanned = async {
             let link = connections.consuming().link_by(deadline(connections.config().connection.rpc_timeout)).await?;

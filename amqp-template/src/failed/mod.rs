@@ -14,7 +14,8 @@ pub use parking::FailedMessage;
 pub(crate) fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
     /// Half of RabbitMQ's default limit, since a policy may have lowered it.
     const ASSUMED_LIMIT: i64 = 10;
-    let declared = connections.declared_queue(&info.queue).and_then(|queue| queue.arguments.get("x-delivery-limit")?.as_i64());
+    let declared =
+        connections.declared_queue(&info.queue).and_then(|queue| queue.arguments.get("x-delivery-limit")?.as_i64());
     let put_back = message.header::<i64>("x-delivery-count").ok().flatten().unwrap_or(0);
     (0..=put_back).contains(&declared.unwrap_or(ASSUMED_LIMIT))
 }

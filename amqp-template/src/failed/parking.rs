@@ -43,7 +43,12 @@ impl FailedMessage {
     }
 
     /// Sends a copy with Spring's failure headers. `Ok` means that it is confirmed and routed.
-    pub async fn republish(&self, template: &RabbitTemplate, exchange: &str, routing_key: &str) -> Result<(), SendError> {
+    pub async fn republish(
+        &self,
+        template: &RabbitTemplate,
+        exchange: &str,
+        routing_key: &str,
+    ) -> Result<(), SendError> {
         send_copy(template, exchange, routing_key, self.copy()).await
     }
 

@@ -28,7 +28,16 @@ impl Entry {
         request: Option<String>,
         permit: OwnedSemaphorePermit,
     ) -> Box<Self> {
-        Box::new(Self { publication, deadline, request, returned: None, retries: 0, in_doubt: false, report, _permit: permit })
+        Box::new(Self {
+            publication,
+            deadline,
+            request,
+            returned: None,
+            retries: 0,
+            in_doubt: false,
+            report,
+            _permit: permit,
+        })
     }
 
     pub(super) fn timed_out(&self) -> BrokerError {

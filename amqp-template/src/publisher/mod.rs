@@ -41,7 +41,13 @@ impl Publisher {
     }
 
     /// Returns once the send has its place in the order, or has failed for want of one.
-    pub(crate) async fn submit(&self, publication: Publication, report: Report, deadline: Instant, request: Option<String>) {
+    pub(crate) async fn submit(
+        &self,
+        publication: Publication,
+        report: Report,
+        deadline: Instant,
+        request: Option<String>,
+    ) {
         let cost = u32::try_from(publication.size()).unwrap_or(u32::MAX).clamp(self.least_cost, self.window_size);
         let permit = match self.window.clone().try_acquire_many_owned(cost) {
             Ok(permit) => Some(permit),

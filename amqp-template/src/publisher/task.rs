@@ -117,7 +117,8 @@ impl Task {
             Failure::Unknown(cause) => *cause != BrokerError::Closed,
             _ => false,
         };
-        let pause = policy.filter(|_| worth_it && entry.request.is_none()).and_then(|it| it.pauses().nth(entry.retries));
+        let pause =
+            policy.filter(|_| worth_it && entry.request.is_none()).and_then(|it| it.pauses().nth(entry.retries));
         match pause.map(amqp_core::internal::deadline).filter(|due| *due < entry.deadline) {
             Some(due) => {
                 entry.retries += 1;

@@ -97,7 +97,9 @@ impl NamedReplies {
     /// Waits until the queue is consumed, or the broker has said that it cannot be.
     pub(super) fn consuming(&self) -> impl Future<Output = Result<(), BrokerError>> + use<> {
         let mut state = self.state.clone();
-        async move { state.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()).unwrap_or(Err(BrokerError::Closed)) }
+        async move {
+            state.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()).unwrap_or(Err(BrokerError::Closed))
+        }
     }
 }
 

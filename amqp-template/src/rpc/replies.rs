@@ -46,7 +46,8 @@ impl Replies {
     }
 
     pub(super) fn fail_on(&self, way_back: &WayBack, cause: &BrokerError) {
-        let is_lost = |_: &String, caller: &mut Caller| caller.way_back.as_ref().is_some_and(|it| Arc::ptr_eq(it, way_back));
+        let is_lost =
+            |_: &String, caller: &mut Caller| caller.way_back.as_ref().is_some_and(|it| Arc::ptr_eq(it, way_back));
         for (_, caller) in self.0.lock().extract_if(is_lost) {
             let _ = caller.answer.send(Err(cause.clone()));
         }

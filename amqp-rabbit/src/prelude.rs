@@ -1,0 +1,11 @@
+//! What most programs use: `use amqp_rabbit::prelude::*`.
+
+pub use std::time::Duration;
+
+pub use crate::{
+    AckMode, Acknowledgment, AppHandle, Batch, Binding, BindingBuilder, BoxError, Bytes, CircuitBreaker, Compress,
+    Converters, Delivery, DeliveryInfo, DeliveryMode, Event, Exchange, ExchangeBuilder, HandlerError, HandlerResult,
+    Header, Listener, ListenerSettings, Message, MessageProperties, Middleware, Next, Outcome, Overflow, Payload,
+    Queue, QueueBuilder, RabbitAdmin, RabbitApp, RabbitConfig, RabbitTemplate, ReceiveError, RequestError, RetryPolicy,
+    RunningApp, SendError, State, Topology, TopologyMode, Value, async_trait,
+};
