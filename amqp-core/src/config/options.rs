@@ -3,8 +3,16 @@
 use super::{
     ConfigError, ListenerSettings, RabbitConfig, parse_concurrency,
     properties::relaxed,
-    values::{boolean, duration, expected, integer},
+    values::{choice, expected, integer},
 };
+
+fn boolean(text: &str) -> Result<bool, ConfigError> {
+    choice(text, &[("true", true), ("false", false)])
+}
+
+fn duration(text: &str) -> Result<std::time::Duration, ConfigError> {
+    integer(text.trim_end_matches("ms")).map(std::time::Duration::from_millis)
+}
 
 impl ListenerSettings {
     /// Sets the option that a configuration file calls `key`.

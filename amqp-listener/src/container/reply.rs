@@ -32,7 +32,10 @@ impl Container {
                     "replies to messages with no reply_to are dropped; set send_to to keep them"
                 );
             }
-            return acks.then(|| job.receipt.settle(Settlement::Ack)).unwrap_or_default();
+            if acks {
+                job.receipt.settle(Settlement::Ack);
+            }
+            return;
         };
         let id = request.correlation_id.as_ref().or(request.message_id.as_ref());
         message.properties.correlation_id = id.cloned().or(message.properties.correlation_id);

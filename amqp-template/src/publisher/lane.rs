@@ -1,7 +1,7 @@
 //! One publishing channel, and the sends that await their confirms on it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
     task::{Context, Poll},
 };
@@ -23,7 +23,7 @@ use crate::{
 pub(super) struct Fallout {
     pub(super) failed: Vec<(Box<Entry>, Failure)>,
     /// The broker discarded these behind another's bad publish.
-    pub(super) discarded: Vec<Box<Entry>>,
+    pub(super) discarded: VecDeque<Box<Entry>>,
 }
 
 pub(super) struct Lane {
@@ -186,7 +186,7 @@ impl Lane {
                 behind_refusal = true;
                 fallout.failed.push((entry, Failure::Stopped(cause.clone())));
             } else if behind_refusal {
-                fallout.discarded.push(entry);
+                fallout.discarded.push_back(entry);
             } else {
                 fallout.failed.push((entry, Failure::Unknown(cause.clone())));
             }
