@@ -99,14 +99,13 @@ impl Task {
         }
         fallout.discarded.into_iter().rev().for_each(|entry| self.queue.push_front(entry));
         fallout.failed.into_iter().for_each(|(entry, failure)| self.retry_or_fail(entry, failure));
+    }
 
-        // A barrier's result is for the last lane, so the lanes stay as they are until it is in.
-        if self.step.is_none() {
-            self.lanes.retain(|lane| lane.is_usable() || !lane.is_idle());
-            // One spare is kept for the next trial.
-            while self.lanes.len() > 2 && self.lanes[0].is_idle() {
-                self.lanes.remove(0);
-            }
+    /// Keeps the last lane, and one spare for the next trial.
+    fn close_idle_lanes(&mut self) {
+        self.lanes.retain(|lane| lane.is_usable() || !lane.is_idle());
+        while self.lanes.len() > 2 && self.lanes[0].is_idle() {
+            self.lanes.remove(0);
         }
     }
 
@@ -240,6 +239,10 @@ impl Future for Task {
             }
             self.poll_lanes(cx);
             let moved = self.poll_alarm(cx) | self.poll_step(cx);
+            // A barrier's result is for the last lane, so the lanes stay as they are until it is in.
+            if self.step.is_none() {
+                self.close_idle_lanes();
+            }
             if !moved && (self.step.is_some() || self.queue.is_empty()) {
                 break;
             }
