@@ -1,0 +1,76 @@
+//! The unsettled deliveries of a channel, by delivery tag.
+
+use std::collections::VecDeque;
+
+/// Tags arrive in order and mostly leave in order, so this is a sorted deque. One that leaves early leaves a gap,
+/// and the gaps are closed when they outnumber the rest.
+pub(in crate::engine) struct Window<T> {
+    /// The first slot is never a gap.
+    slots: VecDeque<(u64, Option<T>)>,
+    len: usize,
+}
+
+impl<T> Default for Window<T> {
+    fn default() -> Self {
+        Self { slots: VecDeque::new(), len: 0 }
+    }
+}
+
+impl<T> Window<T> {
+    pub(in crate::engine) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// `tag` is higher than any so far.
+    #[inline]
+    pub(in crate::engine) fn push(&mut self, tag: u64, value: T) {
+        self.slots.push_back((tag, Some(value)));
+        self.len += 1;
+    }
+
+    /// Takes back values that were removed.
+    pub(super) fn restore(&mut self, values: impl IntoIterator<Item = (u64, T)>) {
+        self.slots.retain(|(_, value)| value.is_some());
+        values.into_iter().for_each(|(tag, value)| self.push(tag, value));
+        self.slots.make_contiguous().sort_by_key(|(tag, _)| *tag);
+    }
+
+    #[inline]
+    fn index(&self, tag: u64) -> Option<usize> {
+        let unbroken = usize::try_from(tag.checked_sub(self.slots.front()?.0)?).ok()?;
+        match self.slots.get(unbroken) {
+            Some((found, _)) if *found == tag => Some(unbroken),
+            _ => self.slots.binary_search_by_key(&tag, |(tag, _)| *tag).ok(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, tag: u64) -> bool {
+        self.index(tag).is_some_and(|index| self.slots[index].1.is_some())
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, tag: u64) -> Option<T> {
+        let index = self.index(tag)?;
+        let value = self.slots[index].1.take()?;
+        self.len -= 1;
+        while self.slots.front().is_some_and(|(_, value)| value.is_none()) {
+            self.slots.pop_front();
+        }
+        if self.slots.len() > 2 * self.len + 64 {
+            self.slots.retain(|(_, value)| value.is_some());
+        }
+        Some(value)
+    }
+
+    /// Removes the oldest, if its tag is at most `last`.
+    #[inline]
+    pub(super) fn pop_through(&mut self, last: u64) -> Option<(u64, T)> {
+        let tag = self.slots.front().map(|(tag, _)| *tag).filter(|&tag| tag <= last)?;
+        Some((tag, self.remove(tag)?))
+    }
+
+    pub(in crate::engine) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|(_, value)| value.as_mut())
+    }
+}

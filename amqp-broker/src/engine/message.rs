@@ -1,0 +1,190 @@
+//! A published message, shared by every queue that holds it.
+
+use std::cell::Cell;
+use std::num::IntErrorKind;
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::clock::{Micros, NEVER, from_millis};
+use super::dead_letter::Death;
+use crate::Table;
+use crate::wire::properties::{Field, RawProperties};
+use crate::wire::{Failure, Reader, Result, Writer, table};
+
+/// Ten years: the longest TTL or expiry that RabbitMQ takes.
+const MAX_EXPIRY_MILLIS: i64 = 315_360_000_000;
+
+/// Counts the bytes of all live messages.
+#[derive(Clone, Default)]
+pub(super) struct Meter(Rc<Cell<usize>>);
+
+impl Meter {
+    pub(super) fn bytes(&self) -> usize {
+        self.0.get()
+    }
+}
+
+/// The exchange, routing key and properties of a message, as on the wire, in one allocation.
+pub(super) struct Head {
+    bytes: Vec<u8>,
+    address_len: u16,
+}
+
+impl Head {
+    /// `address` is the exchange and the routing key, as two short strings.
+    #[inline]
+    pub(super) fn new(address: &[u8], properties: &[u8]) -> Self {
+        Self { bytes: [address, properties].concat(), address_len: address.len() as u16 }
+    }
+
+    pub(super) fn encode(exchange: &[u8], routing_key: &[u8], properties: &RawProperties<'_>) -> Self {
+        let mut bytes = Vec::new();
+        let address_len = bytes.short(exchange).short(routing_key).len() as u16;
+        properties.encode(&mut bytes);
+        Self { bytes, address_len }
+    }
+
+    #[inline]
+    pub(super) fn address(&self) -> &[u8] {
+        &self.bytes[..self.address_len.into()]
+    }
+
+    #[inline]
+    pub(super) fn exchange(&self) -> &[u8] {
+        Reader(self.address()).short_bytes().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn routing_key(&self) -> &[u8] {
+        self.address().get(self.exchange().len() + 2..).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn raw_properties(&self) -> &[u8] {
+        &self.bytes[self.address_len.into()..]
+    }
+
+    /// The properties of a head that was checked when it was published.
+    pub(super) fn properties(&self) -> RawProperties<'_> {
+        RawProperties::parse(self.raw_properties()).unwrap_or_default()
+    }
+
+    pub(super) fn with_properties(&self, properties: &RawProperties<'_>) -> Self {
+        Self::encode(self.exchange(), self.routing_key(), properties)
+    }
+
+    pub(super) fn with_headers(&self, remove: &[&str], set: &Table) -> Self {
+        let properties = self.properties();
+        let headers = table::rewrite(properties.headers(), remove, set);
+        self.with_properties(&properties.with(Field::Headers, Some(&headers)))
+    }
+}
+
+/// What few messages have, kept apart so that the others stay small.
+#[derive(Clone, Default)]
+pub(super) struct Extras {
+    pub(super) cc: Vec<Box<[u8]>>,
+    pub(super) bcc: Vec<Box<[u8]>>,
+    /// Newest first.
+    pub(super) deaths: Vec<Death>,
+}
+
+/// What queues need to know of a message's properties.
+#[derive(Clone)]
+pub(super) struct Traits {
+    pub(super) ttl: Micros,
+    pub(super) priority: Option<u8>,
+    pub(super) persistent: bool,
+    pub(super) extras: Option<Box<Extras>>,
+}
+
+impl Traits {
+    #[inline]
+    pub(super) fn read(properties: &RawProperties<'_>) -> Result<Self> {
+        let mut traits = Self {
+            ttl: properties.get(Field::Expiration).map_or(Ok(NEVER), parse_expiration)?,
+            priority: properties.byte(Field::Priority),
+            persistent: properties.byte(Field::DeliveryMode) == Some(2),
+            extras: None,
+        };
+        table::check(properties.headers())?;
+        for (key, value) in table::entries(properties.headers()) {
+            if matches!(key, b"CC" | b"BCC") {
+                let keys = value.strings().ok_or_else(|| {
+                    let (key, found) = (key.escape_ascii(), value.decode().type_name());
+                    Failure::precondition(format!("invalid message: {{unacceptable_type_in_header,\"{key}\",{found}}}"))
+                })?;
+                let extras = traits.extras.get_or_insert_default();
+                if key == b"CC" { &mut extras.cc } else { &mut extras.bcc }.extend(keys.map(Box::from));
+            }
+        }
+        Ok(traits)
+    }
+}
+
+/// Checks a TTL or expiry. The error is worded as RabbitMQ's is.
+pub(super) fn check_expiry(millis: i64) -> std::result::Result<Micros, String> {
+    match millis {
+        ..0 => Err(format!("{{value_negative,{millis}}}")),
+        0..=MAX_EXPIRY_MILLIS => Ok(from_millis(millis.unsigned_abs())),
+        _ => Err(format!("{{value_too_large,{millis}}}")),
+    }
+}
+
+fn parse_expiration(bytes: &[u8]) -> Result<Micros> {
+    let text = String::from_utf8_lossy(bytes);
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
+    let leftover = unsigned.trim_start_matches(|c: char| c.is_ascii_digit());
+    match text.parse::<i64>() {
+        Ok(millis) => check_expiry(millis),
+        Err(_) if leftover.len() == unsigned.len() => Err("no_integer".into()),
+        Err(_) if !leftover.is_empty() => Err(format!("{{leftover_string,{leftover:?}}}")),
+        Err(error) if *error.kind() == IntErrorKind::NegOverflow => Err(format!("{{value_negative,{text}}}")),
+        Err(_) => Err(format!("{{value_too_large,{text}}}")),
+    }
+    .map_err(|error| Failure::precondition(format!("invalid expiration '{text}': {error}")))
+}
+
+pub(super) struct Message {
+    pub(super) serial: u64,
+    pub(super) head: Head,
+    pub(super) body: Bytes,
+    pub(super) traits: Traits,
+    charged: Cell<usize>,
+    meter: Meter,
+}
+
+impl Message {
+    #[inline]
+    pub(super) fn new(serial: u64, head: Head, body: Bytes, traits: Traits, meter: &Meter) -> Rc<Self> {
+        let message = Rc::new(Self { serial, head, body, traits, charged: Cell::new(0), meter: meter.clone() });
+        message.charge(size_of::<Self>() + message.head.bytes.len() + message.body.len());
+        message
+    }
+
+    /// The same message under another head, sharing the body.
+    pub(super) fn derive(&self, head: Head, traits: Traits) -> Rc<Self> {
+        Self::new(self.serial, head, self.body.clone(), traits, &self.meter)
+    }
+
+    /// Counts `bytes` against the memory limit for as long as the message lives.
+    #[inline]
+    pub(super) fn charge(&self, bytes: usize) {
+        self.charged.update(|charged| charged + bytes);
+        self.meter.0.update(|total| total + bytes);
+    }
+
+    /// The routing key, then those of the `CC` and `BCC` headers.
+    #[inline]
+    pub(super) fn routing_keys(&self) -> impl Iterator<Item = &[u8]> {
+        let copies = self.traits.extras.iter().flat_map(|extras| extras.cc.iter().chain(&extras.bcc));
+        std::iter::once(self.head.routing_key()).chain(copies.map(|key| &**key))
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        self.meter.0.update(|total| total - self.charged.get());
+    }
+}

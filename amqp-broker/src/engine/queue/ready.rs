@@ -1,0 +1,170 @@
+//! The messages that wait in a queue, in the order of their delivery.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use crate::QueueKind;
+use crate::engine::clock::Micros;
+use crate::engine::message::Message;
+
+/// A message's place in one queue.
+#[derive(Clone)]
+pub(in crate::engine) struct Entry {
+    pub(in crate::engine) message: Rc<Message>,
+    pub(super) position: u64,
+    pub(super) expires: Micros,
+    /// How often it has come back.
+    pub(in crate::engine) returns: u32,
+    /// How many of those count toward a delivery limit.
+    pub(super) failures: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Priorities {
+    Strict {
+        highest: u8,
+        default: u8,
+    },
+    /// A 4.2 quorum queue: priorities above 4 get two turns for each that the rest get.
+    TwoToOne,
+}
+
+#[derive(Clone, Default)]
+struct Lane {
+    /// By position. Each was at the head once, so all of them precede `fresh`.
+    returned: BTreeMap<u64, Entry>,
+    fresh: VecDeque<Entry>,
+}
+
+impl Lane {
+    #[inline]
+    fn front(&self) -> Option<&Entry> {
+        if self.returned.is_empty() { self.fresh.front() } else { self.returned.values().next() }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Entry> {
+        if !self.returned.is_empty() {
+            return self.returned.pop_first().map(|(_, entry)| entry);
+        }
+        if self.fresh.capacity() > 4096 && self.fresh.len() < self.fresh.capacity() / 8 {
+            self.fresh.shrink_to(self.fresh.capacity() / 2);
+        }
+        self.fresh.pop_front()
+    }
+}
+
+#[derive(Clone)]
+pub(in crate::engine) struct Ready {
+    priorities: Priorities,
+    /// From the lowest priority up. A quorum queue has one more on top, for returns in the order they came back.
+    lanes: Vec<Lane>,
+    is_quorum: bool,
+    turn: u8,
+    len: usize,
+    bytes: usize,
+}
+
+impl Ready {
+    pub(super) fn new(kind: QueueKind, priorities: Priorities) -> Self {
+        let is_quorum = kind == QueueKind::Quorum;
+        let levels = match priorities {
+            Priorities::Strict { highest, .. } => usize::from(highest) + 1,
+            Priorities::TwoToOne => 2,
+        };
+        let lanes = vec![Lane::default(); levels + usize::from(is_quorum)];
+        Self { priorities, lanes, is_quorum, turn: 0, len: 0, bytes: 0 }
+    }
+
+    #[inline]
+    pub(in crate::engine) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(in crate::engine) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Counts the entry in, and gives the index of the lane for its priority.
+    #[inline]
+    fn admit(&mut self, entry: &Entry) -> usize {
+        self.len += 1;
+        self.bytes += entry.message.body.len();
+        match (self.priorities, entry.message.traits.priority) {
+            (Priorities::Strict { highest, default }, priority) => priority.unwrap_or(default).min(highest).into(),
+            (Priorities::TwoToOne, priority) => (priority > Some(4)).into(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, entry: Entry) {
+        let lane = self.admit(&entry);
+        self.lanes[lane].fresh.push_back(entry);
+    }
+
+    pub(super) fn put_back(&mut self, entry: Entry) {
+        let lane = self.admit(&entry);
+        match self.lanes.last_mut() {
+            Some(returns) if self.is_quorum => returns.fresh.push_back(entry),
+            _ => _ = self.lanes[lane].returned.insert(entry.position, entry),
+        }
+    }
+
+    #[inline]
+    fn next_lane(&self) -> Option<usize> {
+        let highest = self.lanes.iter().rposition(|lane| lane.front().is_some())?;
+        let position = |lane: usize| self.lanes[lane].front().map_or(u64::MAX, |entry| entry.position);
+        let yields = highest == 1 && self.turn == 2 && position(0) < position(1);
+        Some(if yields { 0 } else { highest })
+    }
+
+    #[inline]
+    pub(super) fn front(&self) -> Option<&Entry> {
+        self.lanes[self.next_lane()?].front()
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<Entry> {
+        let lane = self.next_lane()?;
+        let entry = self.lanes[lane].pop()?;
+        if lane < 2 {
+            self.take_turn();
+        }
+        self.len -= 1;
+        self.bytes -= entry.message.body.len();
+        Some(entry)
+    }
+
+    /// Counts a delivery in the two-to-one rhythm.
+    #[inline]
+    pub(super) fn take_turn(&mut self) {
+        if matches!(self.priorities, Priorities::TwoToOne) {
+            self.turn = (self.turn + 1) % 3;
+        }
+    }
+
+    /// The first `count` entries, in the order they would be delivered.
+    pub(in crate::engine) fn peek(&self, count: usize) -> Vec<Entry> {
+        let lanes = self.lanes.iter().map(|lane| Lane {
+            returned: lane.returned.iter().take(count).map(|(position, entry)| (*position, entry.clone())).collect(),
+            fresh: lane.fresh.iter().take(count).cloned().collect(),
+        });
+        let mut heads = Self { lanes: lanes.collect(), ..*self };
+        std::iter::from_fn(|| heads.pop()).take(count).collect()
+    }
+
+    pub(in crate::engine) fn retain(&mut self, keep: impl Fn(&Message) -> bool) {
+        let mut keep = |entry: &Entry| {
+            let kept = keep(&entry.message);
+            if !kept {
+                self.len -= 1;
+                self.bytes -= entry.message.body.len();
+            }
+            kept
+        };
+        for lane in &mut self.lanes {
+            lane.returned.retain(|_, entry| keep(entry));
+            lane.fresh.retain(&mut keep);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The controls of a running broker.
+
+mod faults;
+mod inspect;
+mod manage;
+mod wait;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::ControlError;
+use crate::config::DEFAULT_VHOST;
+use crate::engine::{Engine, VhostId};
+use crate::server::Command;
+use crate::wire;
+
+/// The controls of a [`Broker`](crate::Broker): time, faults, topology and inspection.
+///
+/// A handle is cheap to clone, and does not keep the broker running. Once the broker has stopped, methods that can fail
+/// give [`ControlError::Stopped`], lists are empty, and the rest do nothing.
+///
+/// Whatever belongs to a virtual host is looked up in the handle's own: `/`, or the one given to [`vhost`](Self::vhost).
+///
+/// A call takes effect in one step, with all that it sets off inside the broker, and then returns. A call that is
+/// cancelled after its first poll still takes effect.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use amqp_broker::{Broker, Message, QueueSpec};
+/// use std::time::Duration;
+///
+/// let broker = Broker::start().await?;
+/// broker.declare_queue(QueueSpec::new("offers").argument("x-message-ttl", 60_000)).await?;
+/// broker.publish(Message::new("", "offers", "half price")).await?;
+/// assert_eq!(broker.peek("offers", 10).await?.len(), 1);
+///
+/// broker.advance(Duration::from_secs(60)).await;
+/// assert!(broker.peek("offers", 10).await?.is_empty());
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct BrokerHandle {
+    pub(crate) address: SocketAddr,
+    pub(crate) vhost: Arc<str>,
+    pub(crate) commands: mpsc::UnboundedSender<Command>,
+    pub(crate) changes: watch::Sender<()>,
+}
+
+/// Whether a job may change the broker, and so has to wake those who wait for a change.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Change,
+}
+
+impl BrokerHandle {
+    /// The address that the broker listens on.
+    pub fn addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The URL for `guest`, with the password `guest`, on this handle's virtual host.
+    pub fn url(&self) -> String {
+        let mut address = self.address;
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        }
+        match &*self.vhost {
+            DEFAULT_VHOST => format!("amqp://guest:guest@{address}/%2f"),
+            vhost => format!("amqp://guest:guest@{address}/{}", utf8_percent_encode(vhost, NON_ALPHANUMERIC)),
+        }
+    }
+
+    /// The same controls for another virtual host. This does not [create](Self::add_vhost) it.
+    #[must_use]
+    pub fn vhost(&self, name: &str) -> Self {
+        Self { vhost: name.into(), ..self.clone() }
+    }
+
+    /// Moves the broker's clock ahead, and returns when all that fell due has happened, in order.
+    ///
+    /// That clock drives TTLs, delays, queue expiry and consumer time-outs. Heartbeats stay on real time.
+    /// Clients do not act in between: a message that a consumer would publish on the way starts its wait afterwards.
+    pub async fn advance(&self, duration: Duration) {
+        self.call(Access::Change, move |engine| engine.advance(duration)).await;
+    }
+
+    async fn try_call<T: Send + 'static>(
+        &self,
+        access: Access,
+        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, ControlError> {
+        let (reply, result) = oneshot::channel();
+        let job = Box::new(move |engine: &mut Engine| {
+            let result = job(engine);
+            Box::new(move || _ = reply.send(result)) as Box<dyn FnOnce()>
+        });
+        _ = self.commands.send(Command::Run { job, changes: access == Access::Change });
+        result.await.map_err(|_| ControlError::Stopped)
+    }
+
+    async fn call<T: Default + Send + 'static>(
+        &self,
+        access: Access,
+        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> T {
+        self.try_call(access, job).await.unwrap_or_default()
+    }
+
+    async fn try_in_vhost<T: Send + 'static>(
+        &self,
+        access: Access,
+        job: impl FnOnce(&mut Engine, VhostId) -> wire::Result<T> + Send + 'static,
+    ) -> Result<T, ControlError> {
+        let name = self.vhost.clone();
+        let result = self.try_call(access, move |engine| engine.vhost(&name).and_then(|vhost| job(engine, vhost)));
+        result.await?.map_err(ControlError::refused)
+    }
+
+    async fn in_vhost<T: Default + Send + 'static>(
+        &self,
+        access: Access,
+        job: impl FnOnce(&mut Engine, VhostId) -> T + Send + 'static,
+    ) -> T {
+        self.try_in_vhost(access, |engine, vhost| Ok(job(engine, vhost))).await.unwrap_or_default()
+    }
+}
