@@ -44,6 +44,6 @@ pub mod internal {
         backoff::{Backoff, deadline},
         connection::{Connection, Connections},
         link::{Channel, ConfirmChannel, ConsumeOptions, Consumer, Incoming, Link, Publication, Settlement},
-        wire::{fold_headers, unfold_headers},
+        wire::{Signal, fold_headers, unfold_headers},
     };
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 use lapin::options::{BasicAckOptions, BasicNackOptions, BasicQosOptions, BasicRejectOptions};
 
-use super::{Publication, session::Watchdog};
-use crate::{BrokerError, Returned};
+use super::{Publication, mailbox::Mailbox, session::Watchdog};
+use crate::{BrokerError, Returned, wire::Signal};
 
 /// What becomes of a delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,14 +30,16 @@ pub struct Channel(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) inner: lapin::Channel,
     pub(super) watchdog: Watchdog,
+    pub(super) mailbox: Arc<Mailbox>,
     pub(super) frame_max: usize,
 }
 
 impl Channel {
     pub(super) fn new(inner: lapin::Channel, watchdog: Watchdog, frame_max: u32) -> Self {
-        // An earlier channel had this number.
-        watchdog.socket.returns.lock().remove(&inner.id());
-        Self(Arc::new(Shared { inner, watchdog, frame_max: frame_max as usize }))
+        let mailbox = watchdog.socket.mailboxes.open(inner.id());
+        let ended = watchdog.socket.ended.borrow().clone();
+        mailbox.post(ended.map(Signal::Closed));
+        Self(Arc::new(Shared { inner, watchdog, mailbox, frame_max: frame_max as usize }))
     }
 
     pub(super) async fn call<T>(&self, call: impl Future<Output = lapin::Result<T>>) -> Result<T, BrokerError> {
@@ -84,7 +86,8 @@ impl Channel {
 
     /// The returns that have arrived since the last call, oldest first.
     pub fn take_returns(&self) -> Vec<Returned> {
-        self.0.watchdog.socket.returns.lock().remove(&self.0.inner.id()).unwrap_or_default()
+        let returned = |signal| if let Signal::Returned(returned) = signal { Some(*returned) } else { None };
+        self.0.mailbox.take().into_iter().filter_map(returned).collect()
     }
 
     pub async fn begin_transactions(&self) -> Result<(), BrokerError> {

@@ -1,72 +1,36 @@
-//! Pipelined publishes on a channel in confirm mode.
+//! A channel in confirm mode.
+//!
+//! lapin is not told of the mode. Its confirms take the wrong returns, leak when they are dropped, and cost a search
+//! of the whole window each, so confirms are read from the socket, in one order with returns and the channel's end.
 
-use std::{
-    collections::VecDeque,
-    pin::Pin,
-    task::{Context, Poll, ready},
-};
+use std::task::{Context, Poll};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use lapin::{PublisherConfirm, options::ConfirmSelectOptions};
+use futures::FutureExt;
 
 use super::{Channel, Publication, error::broker_error};
-use crate::BrokerError;
-
-/// A publish's number, and whether the broker acked it.
-type Confirm = (u64, Result<bool, BrokerError>);
+use crate::{BrokerError, wire::Signal};
 
 #[doc(hidden)]
-pub struct ConfirmChannel {
-    channel: Channel,
-    /// Writes finish in order, so only the first is polled.
-    writing: VecDeque<(u64, BoxFuture<'static, lapin::Result<PublisherConfirm>>)>,
-    confirming: FuturesUnordered<Numbered>,
-}
-
-struct Numbered(u64, PublisherConfirm);
-
-impl Future for Numbered {
-    type Output = Confirm;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Confirm> {
-        let result = ready!(self.1.poll_unpin(cx));
-        Poll::Ready((self.0, result.map(|confirmation| confirmation.is_ack()).map_err(broker_error)))
-    }
-}
+pub struct ConfirmChannel(Channel);
 
 impl ConfirmChannel {
-    pub async fn new(channel: Channel) -> Result<Self, BrokerError> {
-        channel.call(channel.0.inner.confirm_select(ConfirmSelectOptions::default())).await?;
-        Ok(Self { channel, writing: VecDeque::new(), confirming: FuturesUnordered::new() })
+    /// `channel` must be new. The broker numbers its publishes from 1.
+    pub fn new(channel: Channel) -> Self {
+        channel.0.watchdog.socket.select_confirms.lock().push(channel.0.inner.id());
+        Self(channel)
     }
 
     pub fn channel(&self) -> &Channel {
-        &self.channel
+        &self.0
     }
 
-    /// Queues the frames without waiting. After an error nothing was sent.
-    pub fn publish(&mut self, number: u64, publication: &Publication) -> Result<(), BrokerError> {
-        if !self.channel.is_open() {
-            return Err(BrokerError::Disconnected("the channel is closed".into()));
-        }
-        let mut write = self.channel.write(publication)?;
-        if let Some(result) = (&mut write).now_or_never() {
-            write = std::future::ready(result).boxed();
-        }
-        self.writing.push_back((number, write));
-        Ok(())
+    /// Queues the frames without waiting for their write. After an error nothing was sent.
+    pub fn publish(&self, publication: &Publication) -> Result<(), BrokerError> {
+        self.0.write(publication)?.now_or_never().transpose().map(drop).map_err(broker_error)
     }
 
-    /// The next confirm, in the broker's order.
-    pub fn poll_confirm(&mut self, cx: &mut Context<'_>) -> Poll<Confirm> {
-        while let Some((number, write)) = self.writing.front_mut() {
-            let (number, Poll::Ready(written)) = (*number, write.poll_unpin(cx)) else { break };
-            self.writing.pop_front();
-            match written {
-                Ok(confirm) => self.confirming.push(Numbered(number, confirm)),
-                Err(error) => return Poll::Ready((number, Err(broker_error(error)))),
-            }
-        }
-        ready!(self.confirming.poll_next_unpin(cx)).map_or(Poll::Pending, Poll::Ready)
+    /// What the broker has said since the last call, in its order.
+    pub fn poll_signals(&self, cx: &Context<'_>) -> Poll<Vec<Signal>> {
+        self.0.0.mailbox.poll(cx)
     }
 }

@@ -13,7 +13,7 @@ use lapin::{
     types::AMQPValue,
 };
 
-use super::{Channel, declare::field_table, error::broker_error, short};
+use super::{Channel, declare::field_table, error::broker_error, short, wake_gate::GatedWaker};
 use crate::{
     BrokerError, DeliveryInfo, Message, Table,
     wire::{CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, decode_properties, escape},
@@ -56,16 +56,16 @@ pub struct ConsumeOptions {
 pub struct Consumer {
     inner: lapin::Consumer,
     queue: Arc<str>,
+    waker: GatedWaker,
 }
 
 impl Stream for Consumer {
     type Item = Result<Incoming, BrokerError>;
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.inner
-            .poll_next_unpin(cx)
-            .map_ok(|delivery| Incoming::new(self.queue.clone(), delivery))
-            .map_err(broker_error)
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { inner, queue, waker } = self.get_mut();
+        let delivery = inner.poll_next_unpin(&mut waker.context(cx.waker()));
+        delivery.map_ok(|delivery| Incoming::new(queue.clone(), delivery)).map_err(broker_error)
     }
 }
 
@@ -76,7 +76,8 @@ impl Channel {
         let options = BasicConsumeOptions { no_ack, exclusive, ..BasicConsumeOptions::default() };
         let consume =
             self.0.inner.basic_consume(short("queue name", queue)?, "".into(), options, field_table(arguments)?);
-        Ok(Consumer { inner: self.call(consume).await?, queue: queue.into() })
+        let waker = GatedWaker::new(self.0.watchdog.socket.wake_gate.clone());
+        Ok(Consumer { inner: self.call(consume).await?, queue: queue.into(), waker })
     }
 
     /// The consumer still yields what had arrived.

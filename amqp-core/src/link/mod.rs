@@ -6,6 +6,7 @@ mod consumer;
 mod declare;
 mod dial;
 mod error;
+mod mailbox;
 mod publication;
 mod raw;
 mod reactor;
@@ -13,6 +14,7 @@ mod session;
 mod socket;
 #[cfg(feature = "tls")]
 mod tls;
+mod wake_gate;
 
 pub use channel::{Channel, Settlement};
 pub use confirms::ConfirmChannel;

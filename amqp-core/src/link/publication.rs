@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{FutureExt, future::BoxFuture};
 use lapin::{
     BasicProperties, PublisherConfirm,
     options::BasicPublishOptions,
@@ -94,7 +93,7 @@ impl Channel {
     pub(super) fn write(
         &self,
         publication: &Publication,
-    ) -> Result<BoxFuture<'static, lapin::Result<PublisherConfirm>>, BrokerError> {
+    ) -> Result<impl Future<Output = lapin::Result<PublisherConfirm>>, BrokerError> {
         let (size, limit) = (publication.properties.len(), self.0.frame_max.saturating_sub(HEADER_FRAME_OVERHEAD));
         if size > limit {
             let reason = format!("the properties and headers are {size} bytes, over the frame limit of {limit}");
@@ -105,11 +104,7 @@ impl Channel {
         let exchange = ShortString::truncated(&*publication.exchange);
         let routing_key = ShortString::truncated(&*publication.routing_key);
         let options = BasicPublishOptions { mandatory: publication.mandatory, immediate: false };
-        let (shared, body) = (self.0.clone(), publication.body.clone());
-        Ok(async move {
-            let properties = BasicProperties::default().with_headers(carrier);
-            shared.inner.basic_publish(exchange, routing_key, options, &body, properties).await
-        }
-        .boxed())
+        let properties = BasicProperties::default().with_headers(carrier);
+        Ok(self.0.inner.basic_publish(exchange, routing_key, options, &publication.body, properties))
     }
 }

@@ -1,7 +1,6 @@
 //! The stream under lapin: it rewrites frames in both directions, and it can be cut from outside.
 
 use std::{
-    collections::HashMap,
     io,
     pin::Pin,
     sync::Arc,
@@ -15,8 +14,9 @@ use tokio::{
     sync::watch,
 };
 
+use super::{mailbox::Mailboxes, wake_gate::WakeGate};
 use crate::{
-    BrokerError, Returned,
+    BrokerError,
     wire::{Inbound, Outbound},
 };
 
@@ -30,15 +30,19 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 pub(super) struct SocketState {
     /// Why the connection ended. The first reason stands.
     pub(super) ended: watch::Sender<Option<BrokerError>>,
-    /// The returns of each channel. One is here before lapin has read the confirm that follows it.
-    pub(super) returns: Mutex<HashMap<u16, Vec<Returned>>>,
+    pub(super) mailboxes: Mailboxes,
+    /// The channels to put in confirm mode before anything more is written.
+    pub(super) select_confirms: Mutex<Vec<u16>>,
+    pub(super) wake_gate: Arc<WakeGate>,
     reader: AtomicWaker,
 }
 
 impl SocketState {
     /// Ends the connection now, without a word to the broker.
     pub(super) fn cut(&self, reason: BrokerError) {
-        self.ended.send_if_modified(|ended| ended.is_none() && ended.replace(reason).is_none());
+        self.ended.send_if_modified(|ended| ended.is_none() && ended.replace(reason.clone()).is_none());
+        self.mailboxes.close_all(&reason);
+        self.wake_gate.open();
         self.reader.wake();
     }
 
@@ -117,8 +121,10 @@ impl Socket {
         let input = &self.received[..self.received_size];
         let used = if let Some((inbound, _)) = &mut self.rewriters {
             let used = inbound.rewrite(input, &mut self.readable.bytes)?;
-            for (channel, returned) in inbound.returns.drain(..) {
-                self.state.returns.lock().entry(channel).or_default().push(returned);
+            let mut signals = inbound.signals.drain(..).peekable();
+            while let Some(&(channel, _)) = signals.peek() {
+                let run = std::iter::from_fn(|| signals.next_if(|(next, _)| *next == channel));
+                self.state.mailboxes.post(channel, run.map(|(_, signal)| signal).collect::<Vec<_>>());
             }
             used
         } else {
@@ -133,6 +139,12 @@ impl Socket {
     }
 }
 
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.state.wake_gate.open();
+    }
+}
+
 impl futures::AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, out: &mut [u8]) -> Poll<io::Result<usize>> {
         self.state.reader.register(cx.waker());
@@ -141,6 +153,10 @@ impl futures::AsyncRead for Socket {
         let count = out.len().min(self.readable.rest().len());
         out[..count].copy_from_slice(&self.readable.rest()[..count]);
         self.readable.advance(count);
+        // lapin parses this next. Woken, it then goes round once more, and flushes, which opens the gate.
+        if self.state.wake_gate.shut() {
+            cx.waker().wake_by_ref();
+        }
         Poll::Ready(Ok(count))
     }
 }
@@ -158,6 +174,9 @@ impl futures::AsyncWrite for Socket {
         let this = self.get_mut();
         this.state.check()?;
         ready!(this.poll_drain(cx))?;
+        if let Some((_, outbound)) = &mut this.rewriters {
+            this.state.select_confirms.lock().drain(..).for_each(|channel| outbound.select_confirms(channel));
+        }
         for input in inputs {
             match &mut this.rewriters {
                 Some((_, outbound)) => outbound.rewrite(input, &mut this.writable.bytes),
@@ -170,6 +189,7 @@ impl futures::AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.state.wake_gate.open();
         ready!(self.poll_drain(cx))?;
         Pin::new(&mut self.transport).poll_flush(cx)
     }

@@ -4,9 +4,9 @@ use std::{collections::HashMap, io};
 
 use super::{
     CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, CONTENT_START, FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD,
-    FRAME_START, decode_properties, escape, flag, payload_size, reader::Reader, sized,
+    FRAME_START, Returned, Signal, decode_properties, escape, flag, payload_size, reader::Reader, sized,
 };
-use crate::Message;
+use crate::{BrokerError, Message};
 
 /// lapin's own limit.
 const MAX_FRAME: usize = 16 << 20;
@@ -16,29 +16,8 @@ const CHANNEL_CLOSE: (u16, u16) = (20, 40);
 const BASIC_RETURN: (u16, u16) = (60, 50);
 const BASIC_DELIVER: (u16, u16) = (60, 60);
 const BASIC_GET_OK: (u16, u16) = (60, 71);
-
-/// A mandatory message that the broker could not route, as it came back.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Returned {
-    /// The message.
-    pub message: Message,
-    /// The broker's reply code: 312 for no route.
-    pub code: u16,
-    /// The broker's reply text.
-    pub text: String,
-    /// The exchange that it was sent to.
-    pub exchange: String,
-    /// The routing key that it was sent with.
-    pub routing_key: String,
-}
-
-impl Returned {
-    /// A message that no queue is there for.
-    pub fn no_route(exchange: impl Into<String>, routing_key: impl Into<String>, message: Message) -> Self {
-        Self { message, code: 312, text: "NO_ROUTE".into(), exchange: exchange.into(), routing_key: routing_key.into() }
-    }
-}
+const BASIC_ACK: (u16, u16) = (60, 80);
+const BASIC_NACK: (u16, u16) = (60, 120);
 
 struct PartialReturn {
     returned: Returned,
@@ -51,8 +30,8 @@ pub(crate) struct Inbound {
     returning: HashMap<u16, PartialReturn>,
     /// The original of a repaired routing key, until the content header that will carry it.
     binary_keys: HashMap<u16, Vec<u8>>,
-    /// Complete returns, with their channels.
-    pub(crate) returns: Vec<(u16, Returned)>,
+    /// What was found for publishers, with its channel.
+    pub(crate) signals: Vec<(u16, Signal)>,
 }
 
 impl Inbound {
@@ -110,6 +89,11 @@ impl Inbound {
             self.returning.insert(channel, PartialReturn { returned, body: Vec::new(), size: 0 });
             return Some(());
         }
+        if matches!(method, BASIC_ACK | BASIC_NACK) {
+            let (tag, multiple) = (reader.u64()?, reader.u8()? & 1 == 1);
+            self.signals.push((channel, Signal::Confirmed { tag, multiple, ack: method == BASIC_ACK }));
+            return Some(());
+        }
         out.extend_from_slice(frame);
         match method {
             BASIC_DELIVER | BASIC_GET_OK => {
@@ -124,8 +108,9 @@ impl Inbound {
             }
             // RabbitMQ cuts a long reply text at 255 bytes, even inside a character.
             CONNECTION_CLOSE | CHANNEL_CLOSE => {
-                reader.u16()?;
+                let (code, text) = (reader.u16()?, String::from_utf8_lossy(Reader(reader.0).short()?).into_owned());
                 repair(&mut reader, out)?;
+                self.signals.push((channel, Signal::Closed(BrokerError::Refused { code, text })));
             }
             _ => {}
         }
@@ -144,7 +129,7 @@ impl Inbound {
         if partial.body.len() as u64 >= partial.size {
             let PartialReturn { mut returned, body, .. } = self.returning.remove(&channel)?;
             returned.message.body = body.into();
-            self.returns.push((channel, returned));
+            self.signals.push((channel, Signal::Returned(Box::new(returned))));
         }
         Some(())
     }

@@ -2,7 +2,8 @@
 //!
 //! lapin fails a whole connection on a short string that is not UTF-8, an unknown field type or deep nesting, and
 //! gives a `basic.return` to the wrong publish. So message properties cross lapin unparsed, as one byte array in a
-//! carrier header that never reaches the network, and returns are taken out of the stream before lapin sees them.
+//! carrier header that never reaches the network, and returns and confirms are taken out of the stream before lapin
+//! sees them.
 
 mod decode;
 mod encode;
@@ -11,6 +12,7 @@ mod inbound;
 mod outbound;
 mod reader;
 mod short_string;
+mod signal;
 #[cfg(test)]
 mod tests;
 
@@ -18,9 +20,9 @@ pub(crate) use decode::decode_properties;
 pub(crate) use encode::{encode_properties, write_table};
 pub use folding::{fold_headers, unfold_headers};
 pub(crate) use inbound::Inbound;
-pub use inbound::Returned;
 pub(crate) use outbound::Outbound;
 pub(crate) use short_string::escape;
+pub use signal::{Returned, Signal};
 
 /// The carrier header that holds a message's encoded properties.
 pub(crate) const CARRIED_PROPERTIES: &str = "p";

@@ -96,6 +96,6 @@ fn a_return_is_taken_out_of_the_stream() {
     let (mut inbound, mut out) = (Inbound::default(), Vec::new());
     inbound.rewrite(&frames, &mut out).unwrap();
     assert!(out.is_empty());
-    let [(1, returned)] = &inbound.returns[..] else { panic!("one return on channel 1") };
+    let [(1, Signal::Returned(returned))] = &inbound.signals[..] else { panic!("one return on channel 1") };
     assert_eq!((returned.code, &*returned.routing_key, &returned.message.body[..]), (312, "k", &b"ab"[..]));
 }

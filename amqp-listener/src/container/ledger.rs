@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
@@ -16,7 +16,9 @@ use tokio::sync::{Notify, watch};
 #[derive(Default)]
 pub(super) struct Inbox {
     settled: Mutex<Vec<(u64, Settlement)>>,
+    /// Told of the first settlement of a batch, and of the one that fills it.
     pub(super) changed: Notify,
+    full_batch: AtomicUsize,
     channel: Option<Channel>,
     closed: watch::Sender<bool>,
 }
@@ -55,7 +57,7 @@ impl Receipt {
         }
         let mut settled = self.inbox.settled.lock();
         settled.push((self.tag, settlement));
-        if settled.len() == 1 {
+        if settled.len() == 1 || settled.len() == self.inbox.full_batch.load(Ordering::Relaxed) {
             self.inbox.changed.notify_one();
         }
     }
@@ -102,6 +104,14 @@ impl Ledger {
     pub(super) fn receive(&mut self, tag: u64) -> Arc<Receipt> {
         self.open.push_back(tag);
         Arc::new(Receipt { inbox: self.inbox.clone(), tag, parts: None, settled: AtomicBool::new(false) })
+    }
+
+    pub(super) fn set_full_batch(&self, settlements: usize) {
+        self.inbox.full_batch.store(settlements, Ordering::Relaxed);
+    }
+
+    pub(super) fn has_full_batch(&self) -> bool {
+        self.inbox.settled.lock().len() >= self.inbox.full_batch.load(Ordering::Relaxed)
     }
 
     pub(super) fn open_count(&self) -> usize {

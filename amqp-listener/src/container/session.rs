@@ -1,6 +1,6 @@
 //! One consumer on one channel: it feeds the backlog, and writes the ledger's settlements.
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use amqp_core::{
     BrokerError, Value,
@@ -22,6 +22,9 @@ use crate::listener::STREAM_OFFSET;
 const MAX_BACKLOG_BYTES: usize = 256 << 20;
 /// Handlers get what has been admitted at least this often.
 const ADMIT_AT_ONCE: usize = 128;
+
+/// Under load, acks wait this long at most for a fuller batch. The broker has credit meanwhile, so no delivery waits.
+const ACK_LINGER: Duration = Duration::from_millis(1);
 
 pub(super) struct Session {
     container: Arc<Container>,
@@ -78,10 +81,12 @@ impl Session {
         let (plan, mut phase) = (&container.plan, container.phase.subscribe());
         phase.mark_changed();
         let mut review = pin!(tokio::time::sleep_until(deadline(Pacing::period(plan))));
+        let (mut linger, mut lingering) = (pin!(tokio::time::sleep(Duration::ZERO)), false);
+        let (mut settled, mut flushed) = (pin!(inbox.changed.notified()), Instant::now());
         loop {
-            // These two stay registered while deliveries and settlements go round below.
+            let spare_credit = self.prefetch.saturating_sub(plan.prefetch_range(container.concurrency()).0);
+            self.ledger.set_full_batch(usize::from(spare_credit) * 2 / 5);
             let mut control = pin!(phase.changed());
-            let mut settled = pin!(inbox.changed.notified());
             loop {
                 let has_room = container.backlog.lock().bytes < MAX_BACKLOG_BYTES;
                 tokio::select! {
@@ -94,7 +99,17 @@ impl Session {
                     }
                     () = &mut settled => {
                         settled.set(inbox.changed.notified());
+                        let now = Instant::now();
+                        if self.ledger.has_full_batch() || now - flushed >= ACK_LINGER {
+                            self.flush();
+                            flushed = now;
+                        } else if !std::mem::replace(&mut lingering, true) {
+                            linger.as_mut().reset(flushed + ACK_LINGER);
+                        }
+                    }
+                    () = &mut linger, if lingering => {
                         self.flush();
+                        (lingering, flushed) = (false, Instant::now());
                     }
                     next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
                 }

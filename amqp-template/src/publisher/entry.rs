@@ -44,8 +44,8 @@ impl Entry {
         BrokerError::TimedOut(self.deadline - self.report.started)
     }
 
-    pub(super) fn succeed(self, now: Instant) {
-        self.report.finish(Ok(()), now);
+    pub(super) fn acked(self, now: Instant) {
+        self.report.finish(self.returned.map_or(Ok(()), |returned| Err(Failure::Unroutable(returned))), now);
     }
 
     pub(super) fn fail(self, failure: Failure) {

@@ -8,7 +8,7 @@ use std::{
 
 use amqp_core::{
     BrokerError, Returned,
-    internal::{ConfirmChannel, Connections, Link, Publication},
+    internal::{ConfirmChannel, Connections, Link, Publication, Signal},
 };
 use tokio::time::Instant;
 
@@ -38,16 +38,13 @@ pub(super) struct Lane {
     on_trial: Option<u64>,
     /// Returns come in publish order, so the next one's owner is after this.
     last_returned: u64,
-    /// Sends whose confirm failed, held until all have so that the one to blame can be found.
-    orphans: BTreeMap<u64, Box<Entry>>,
-    death: Option<BrokerError>,
     retired: bool,
 }
 
 impl Lane {
     pub(super) async fn open(connections: Connections, replies: Option<Arc<Replies>>) -> Result<Self, BrokerError> {
         let link = connections.publishing().link().await?;
-        let confirms = ConfirmChannel::new(link.channel().await?).await?;
+        let confirms = ConfirmChannel::new(link.channel().await?);
         let replies = match replies {
             Some(replies) => Some(DirectReplies::consume(confirms.channel(), replies).await?),
             None => None,
@@ -61,8 +58,6 @@ impl Lane {
             accepted: 0,
             on_trial: None,
             last_returned: 0,
-            orphans: BTreeMap::new(),
-            death: None,
             retired: false,
         })
     }
@@ -77,7 +72,7 @@ impl Lane {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.window.is_empty() && self.orphans.is_empty()
+        self.window.is_empty()
     }
 
     /// Whether the channel is closed, and its sends are not yet sorted out.
@@ -112,7 +107,7 @@ impl Lane {
 
     /// After an error nothing was sent.
     pub(super) fn publish(&mut self, entry: Box<Entry>, on_trial: bool) -> Result<(), (Box<Entry>, BrokerError)> {
-        if let Err(error) = self.confirms.publish(self.published + 1, &entry.publication) {
+        if let Err(error) = self.confirms.publish(&entry.publication) {
             return Err((entry, error));
         }
         self.published += 1;
@@ -130,39 +125,27 @@ impl Lane {
             self.replies = None;
             self.retired = true;
         }
-        let mut confirms = Vec::new();
-        while let Poll::Ready(confirm) = self.confirms.poll_confirm(cx) {
-            confirms.push(confirm);
-        }
-        if !confirms.is_empty() {
-            // After the confirms: each return arrived before the confirm of its message.
-            self.confirms.channel().take_returns().into_iter().for_each(|returned| self.attribute(returned));
-        }
+        let Poll::Ready(signals) = self.confirms.poll_signals(cx) else { return };
         let now = Instant::now();
-        for (number, confirm) in confirms {
-            let Some(mut entry) = self.window.remove(&number) else { continue };
-            if confirm.is_ok() && self.on_trial.take_if(|trial| *trial == number).is_some() {
-                trust.extend_to(&entry.publication);
-            }
-            match (confirm, entry.returned.take()) {
-                (_, Some(returned)) => entry.fail(Failure::Unroutable(returned)),
-                (Ok(true), None) => entry.succeed(now),
-                (Ok(false), None) => fallout.failed.push((entry, Failure::Nacked)),
-                (Err(error), None) => {
-                    self.retired = true;
-                    self.death = self.death.take().filter(|earlier| earlier.code().is_some()).or(Some(error));
-                    self.orphans.insert(number, entry);
+        for signal in signals {
+            match signal {
+                Signal::Returned(returned) => self.attribute(returned),
+                Signal::Confirmed { tag, multiple, ack } => {
+                    // A multiple confirm of tag 0 covers everything.
+                    let tags = if multiple { 0..=if tag == 0 { u64::MAX } else { tag } } else { tag..=tag };
+                    for (number, entry) in self.window.extract_if(tags, |_, _| true) {
+                        if self.on_trial.take_if(|trial| *trial == number).is_some() {
+                            trust.extend_to(&entry.publication);
+                        }
+                        if ack { entry.acked(now) } else { fallout.failed.push((entry, Failure::Nacked)) }
+                    }
                 }
+                Signal::Closed(cause) => self.bury(&cause, trust, fallout),
             }
-        }
-        if self.window.is_empty()
-            && let Some(cause) = self.death.take()
-        {
-            self.bury(&cause, trust, fallout);
         }
     }
 
-    fn attribute(&mut self, returned: Returned) {
+    fn attribute(&mut self, returned: Box<Returned>) {
         let owner = [true, false].into_iter().find_map(|exactly| {
             let mut later = self.window.range(self.last_returned + 1..);
             later.find(|(_, entry)| entry.publication.matches(&returned, exactly)).map(|(number, _)| *number)
@@ -170,18 +153,21 @@ impl Lane {
         // Without an owner, it belongs to a send that has passed its deadline.
         if let Some((number, entry)) = owner.and_then(|number| Some((number, self.window.get_mut(&number)?))) {
             self.last_returned = number;
-            entry.returned = Some(Box::new(returned));
+            entry.returned = Some(returned);
         }
     }
 
     /// Sorts the sends of a dead channel into the refused, those discarded behind them, and those in doubt.
     fn bury(&mut self, cause: &BrokerError, trust: &mut Trust, fallout: &mut Fallout) {
-        let refused_trial = self.on_trial.filter(|_| matches!(cause.code(), Some(403 | 404 | 406)));
+        if std::mem::replace(&mut self.retired, true) && self.window.is_empty() {
+            return;
+        }
+        let refused_trial = self.on_trial.take().filter(|_| matches!(cause.code(), Some(403 | 404 | 406)));
         if refused_trial.is_none() {
             *trust = Trust::default();
         }
         let mut behind_refusal = false;
-        for (number, entry) in std::mem::take(&mut self.orphans) {
+        for (number, entry) in std::mem::take(&mut self.window) {
             if refused_trial == Some(number) || names(cause, &entry.publication) {
                 behind_refusal = true;
                 fallout.failed.push((entry, Failure::Stopped(cause.clone())));
@@ -196,7 +182,7 @@ impl Lane {
     /// Fails the sends that are past their deadline, and returns the next deadline.
     pub(super) fn expire(&mut self, now: Instant, obstacle: Option<&BrokerError>) -> Option<Instant> {
         for (_, entry) in self.window.extract_if(.., |_, entry| entry.deadline <= now) {
-            // lapin keeps what is unconfirmed for as long as the channel lives.
+            // Whatever holds up its confirm may be this channel's alone.
             self.retired = true;
             let cause = obstacle.cloned().unwrap_or_else(|| entry.timed_out());
             entry.fail(Failure::Unknown(cause));

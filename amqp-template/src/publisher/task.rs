@@ -111,11 +111,12 @@ impl Task {
 
     fn retry_or_fail(&mut self, mut entry: Box<Entry>, failure: Failure) {
         let policy = self.connections.config().template.retry;
-        let worth_it = match &failure {
-            Failure::Nacked => true,
-            Failure::Unknown(cause) => *cause != BrokerError::Closed,
-            _ => false,
-        };
+        let worth_it = entry.returned.is_none()
+            && match &failure {
+                Failure::Nacked => true,
+                Failure::Unknown(cause) => *cause != BrokerError::Closed,
+                _ => false,
+            };
         let pause =
             policy.filter(|_| worth_it && entry.request.is_none()).and_then(|it| it.pauses().nth(entry.retries));
         match pause.map(amqp_core::internal::deadline).filter(|due| *due < entry.deadline) {
