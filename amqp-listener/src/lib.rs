@@ -2,15 +2,22 @@
 //!
 //! Most programs depend on `amqp-rabbit`, which re-exports this crate.
 
+// The attributes name this crate, also where they are used inside it.
+#[cfg(test)]
+extern crate self as amqp_listener;
+
 mod app;
 mod container;
 mod delivery;
 mod extract;
 mod handler;
 mod listener;
+#[doc(hidden)]
+pub mod macro_support;
 mod recoverer;
 
 pub use amqp_core::*;
+pub use amqp_macros::{rabbit_handler, rabbit_listener};
 pub use amqp_template::*;
 pub use app::{AppHandle, ListenerHandle, RabbitApp, RunningApp, ShutdownError, StartError};
 pub use async_trait::async_trait;
@@ -22,6 +29,7 @@ pub use handler::{
     blocking,
 };
 pub use listener::{Listener, Names, Setting, StreamOffset};
+pub use macro_support::{SharedListener, SharedListeners};
 pub use recoverer::{Park, Recovered, Recoverer, Reject, Republish};
 
 // Both crates above have one of this name, and neither is for users.

@@ -1,1 +1,24 @@
-//! The rabbit_listener and rabbit_test attributes of amqp-rabbit.
+//! The attributes of amqp-rabbit. Use them through `amqp-rabbit` or `amqp-listener`, which re-export them.
+
+mod crate_path;
+mod rabbit_listener;
+
+use proc_macro::TokenStream;
+
+#[doc = include_str!("rabbit_listener/reference.md")]
+#[proc_macro_attribute]
+pub fn rabbit_listener(options: TokenStream, item: TokenStream) -> TokenStream {
+    rabbit_listener::expand(options.into(), item.into()).into()
+}
+
+/// Marks a method that handles one type of message, in an `impl` block under [`macro@rabbit_listener`].
+///
+/// | Form | The method gets |
+/// |---|---|
+/// | `#[rabbit_handler(type_id = "com.shop.Paid")]` | Messages whose `__TypeId__` header or `type` property is this |
+/// | `#[rabbit_handler(type_id = ["paid", "settled"])]` | Messages of any of these types |
+/// | `#[rabbit_handler(default)]` | All other messages. With no default handler, they are parked |
+#[proc_macro_attribute]
+pub fn rabbit_handler(_options: TokenStream, item: TokenStream) -> TokenStream {
+    rabbit_listener::stray_handler(item.into()).into()
+}

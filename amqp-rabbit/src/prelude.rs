@@ -7,5 +7,6 @@ pub use crate::{
     Converters, Delivery, DeliveryInfo, DeliveryMode, Event, Exchange, ExchangeBuilder, HandlerError, HandlerResult,
     Header, Listener, ListenerSettings, Message, MessageProperties, Middleware, Next, Outcome, Overflow, Payload,
     Queue, QueueBuilder, RabbitAdmin, RabbitApp, RabbitConfig, RabbitTemplate, ReceiveError, RequestError, RetryPolicy,
-    RunningApp, SendError, State, Topology, TopologyMode, Value, async_trait,
+    RunningApp, SendError, SharedListener, SharedListeners, State, Topology, TopologyMode, Value, async_trait,
+    rabbit_handler, rabbit_listener,
 };
