@@ -2,6 +2,7 @@
 
 mod crate_path;
 mod rabbit_listener;
+mod rabbit_test;
 
 use proc_macro::TokenStream;
 
@@ -21,4 +22,19 @@ pub fn rabbit_listener(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn rabbit_handler(_options: TokenStream, item: TokenStream) -> TokenStream {
     rabbit_listener::stray_handler(item.into()).into()
+}
+
+/// Runs an async test with a broker of its own and a deadline. It needs the `test` feature of `amqp-rabbit`.
+///
+/// The test takes any of `Rabbit`, `Broker` and `BrokerHandle` from `amqp_rabbit::test`, and returns `()` or a `Result`.
+/// One that takes only `Rabbit` runs on `AMQP_TEST_URL` when that is set.
+///
+/// | Option | Effect |
+/// |---|---|
+/// | `timeout = Duration::from_secs(5)` | The deadline; 60 s by default |
+/// | `multi_thread` | tokio's multi-thread runtime instead of its current-thread one |
+/// | `broker = Broker::builder().profile(..)` | Options for the bundled broker, on which the test then always runs |
+#[proc_macro_attribute]
+pub fn rabbit_test(options: TokenStream, item: TokenStream) -> TokenStream {
+    rabbit_test::expand(options.into(), item.into()).into()
 }

@@ -3,3 +3,5 @@
 pub use amqp_listener::*;
 
 pub mod prelude;
+#[cfg(feature = "test")]
+pub mod test;

@@ -1,0 +1,75 @@
+//! The fixture that works on any broker.
+
+use std::{fmt, sync::Arc};
+
+use amqp_core::internal::Connections;
+use parking_lot::Mutex;
+
+use super::{Broker, TestApp, calls::Calls, venue::Venue};
+use crate::{RabbitAdmin, RabbitConfig, RabbitTemplate};
+
+/// A test's own, empty broker or virtual host, and the helpers that work on it. Cheap to clone.
+#[derive(Clone)]
+pub struct Rabbit {
+    pub(super) shared: Arc<Shared>,
+}
+
+pub(super) struct Shared {
+    url: String,
+    template: RabbitTemplate,
+    pub(super) broker: Option<Broker>,
+    pub(super) apps: Mutex<Vec<TestApp>>,
+    pub(super) calls: Calls,
+}
+
+impl Rabbit {
+    pub(super) fn new(venue: &Venue) -> Self {
+        let connections = Connections::new(venue.config.clone()).expect("the venue's URL has been checked");
+        let shared = Shared {
+            url: venue.url.clone(),
+            template: RabbitTemplate::over(connections),
+            broker: venue.broker(),
+            apps: Mutex::default(),
+            calls: Calls::default(),
+        };
+        Self { shared: Arc::new(shared) }
+    }
+
+    /// Default settings that lead to this test's broker.
+    pub fn config(&self) -> RabbitConfig {
+        self.shared.template.connections().config().clone()
+    }
+
+    /// The URL of this test's broker, with its login and virtual host.
+    pub fn url(&self) -> String {
+        self.shared.url.clone()
+    }
+
+    /// The test's own template, apart from any app's. It connects at its first use.
+    pub fn template(&self) -> RabbitTemplate {
+        self.shared.template.clone()
+    }
+
+    /// An admin on the connections of [`template`](Self::template).
+    pub fn admin(&self) -> RabbitAdmin {
+        self.shared.template.admin()
+    }
+
+    /// Whether the test runs on the bundled broker, and not on `AMQP_TEST_URL`.
+    pub fn is_bundled(&self) -> bool {
+        self.shared.broker.is_some()
+    }
+
+    pub(super) async fn close(&self) {
+        let apps = std::mem::take(&mut *self.shared.apps.lock());
+        let apps = futures::future::join_all(apps.iter().map(TestApp::shutdown));
+        tokio::join!(apps, self.shared.template.close());
+    }
+}
+
+impl fmt::Debug for Rabbit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let connection = self.config().connection;
+        f.debug_struct("Rabbit").field("addresses", &connection.addresses).field("vhost", &connection.vhost).finish()
+    }
+}

@@ -1,0 +1,71 @@
+//! What happened in a test, for whoever reads its failure.
+
+use std::fmt::Write;
+
+use amqp_broker::{BrokerHandle, Event, Step};
+
+use super::Rabbit;
+
+/// The most lines in one section, and the most characters in one line.
+const LINES: usize = 60;
+const WIDTH: usize = 400;
+
+impl Rabbit {
+    /// What has happened so far: where messages went, what handlers returned, and what is left in the queues.
+    /// A test that fails prints this.
+    pub async fn report(&self) -> String {
+        let mut report = String::from("\n---- what happened ----\n");
+        if let Some(broker) = &self.shared.broker {
+            let events = broker.events().await;
+            let is_lost = |event: &&Event| {
+                matches!(event.step, Step::Unroutable | Step::Refused | Step::Dropped(_) | Step::Cycled)
+            };
+            section(&mut report, "Messages", 0, events.iter().map(Event::to_string).collect());
+            section(
+                &mut report,
+                "Unroutable or dropped",
+                0,
+                events.iter().filter(is_lost).map(Event::to_string).collect(),
+            );
+            section(&mut report, "Queues", 0, bundled_queues(broker).await);
+        }
+        let (earlier, calls) = self.shared.calls.lines();
+        section(&mut report, "Handlers", earlier, calls);
+        section(&mut report, "Listeners", 0, self.listeners());
+        report
+    }
+
+    fn listeners(&self) -> Vec<String> {
+        let listeners = self.apps().into_iter().flat_map(|app| app.health().listeners);
+        listeners
+            .map(|it| {
+                let reason = it.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+                format!("{} on {:?}: {:?}, {} in flight{reason}", it.id, it.queues, it.state, it.in_flight)
+            })
+            .collect()
+    }
+}
+
+async fn bundled_queues(broker: &BrokerHandle) -> Vec<String> {
+    let queues = broker.queues().await.into_iter();
+    queues
+        .map(|it| format!("{:?}: {} ready, {} unacked, {} consumers", it.spec.name, it.ready, it.unacked, it.consumers))
+        .collect()
+}
+
+/// Adds the last of `lines`, which came after `earlier` others.
+fn section(report: &mut String, title: &str, earlier: usize, lines: Vec<String>) {
+    let _ = writeln!(report, "{title}:{}", if lines.is_empty() { " none" } else { "" });
+    let skipped = lines.len().saturating_sub(LINES);
+    if earlier + skipped > 0 {
+        let _ = writeln!(report, "  ({} more before these)", earlier + skipped);
+    }
+    for line in &lines[skipped..] {
+        report.push_str("  ");
+        for character in line.chars().take(WIDTH) {
+            // A handler's error can quote a message, and that must not steer the terminal.
+            if character.is_control() { report.extend(character.escape_debug()) } else { report.push(character) }
+        }
+        report.push_str(if line.chars().count() > WIDTH { "...\n" } else { "\n" });
+    }
+}
