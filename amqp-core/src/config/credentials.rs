@@ -1,7 +1,8 @@
-use std::error::Error;
 use std::fmt;
 
 use async_trait::async_trait;
+
+use crate::BoxError;
 
 /// A user name and password. `Debug` hides the password. The default is RabbitMQ's `guest`.
 #[derive(Clone, PartialEq, Eq)]
@@ -46,16 +47,16 @@ impl fmt::Debug for Credentials {
 #[async_trait]
 pub trait CredentialsProvider: Send + Sync {
     /// The credentials for the connection that is about to open.
-    async fn credentials(&self) -> Result<Credentials, Box<dyn Error + Send + Sync>>;
+    async fn credentials(&self) -> Result<Credentials, BoxError>;
 }
 
 #[async_trait]
 impl<F, Fut> CredentialsProvider for F
 where
     F: Fn() -> Fut + Send + Sync,
-    Fut: Future<Output = Result<Credentials, Box<dyn Error + Send + Sync>>> + Send,
+    Fut: Future<Output = Result<Credentials, BoxError>> + Send,
 {
-    async fn credentials(&self) -> Result<Credentials, Box<dyn Error + Send + Sync>> {
+    async fn credentials(&self) -> Result<Credentials, BoxError> {
         self().await
     }
 }

@@ -23,6 +23,15 @@ impl ConfigError {
         self
     }
 
+    pub(super) fn in_file(mut self, file: &Path) -> Self {
+        self.file = Some(file.to_owned());
+        self
+    }
+
+    pub(super) fn without_place(self) -> Self {
+        Self::new(self.problem)
+    }
+
     /// The file that holds the mistake, if it is in a file.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()

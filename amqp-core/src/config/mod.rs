@@ -14,13 +14,19 @@ macro_rules! setters {
 
 mod connection;
 mod credentials;
+mod draft;
 mod error;
+mod file;
 mod listener;
+mod load;
 mod options;
+mod own_keys;
 mod placeholders;
 mod properties;
 mod rabbit_config;
 mod retry;
+mod section;
+mod spring_keys;
 mod template;
 mod url;
 mod validate;

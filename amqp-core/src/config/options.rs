@@ -1,18 +1,8 @@
 //! Listener options that are written in code, where a string may stand for any value.
 
-use super::{
-    ConfigError, ListenerSettings, RabbitConfig, parse_concurrency,
-    properties::relaxed,
-    values::{choice, expected, integer},
-};
-
-fn boolean(text: &str) -> Result<bool, ConfigError> {
-    choice(text, &[("true", true), ("false", false)])
-}
-
-fn duration(text: &str) -> Result<std::time::Duration, ConfigError> {
-    integer(text.trim_end_matches("ms")).map(std::time::Duration::from_millis)
-}
+use super::properties::relaxed;
+use super::values::{boolean, expected, integer, millis};
+use super::{ConfigError, ListenerSettings, RabbitConfig, parse_concurrency};
 
 impl ListenerSettings {
     /// Sets the option that a configuration file calls `key`.
@@ -25,9 +15,9 @@ impl ListenerSettings {
             "auto-startup" => self.auto_startup = Some(boolean(text)?),
             "missing-queues-fatal" => self.missing_queues_fatal = Some(boolean(text)?),
             "de-batching" => self.de_batching = Some(boolean(text)?),
-            "timeout" => self.timeout = Some(duration(text)?),
+            "timeout" => self.timeout = Some(millis(text)?),
             "batch-size" => self.batch_size = Some(integer(text)?),
-            "batch-wait" => self.batch_wait = Some(duration(text)?),
+            "batch-wait" => self.batch_wait = Some(millis(text)?),
             _ => return Err(expected("a listener option", key)),
         }
         Ok(())

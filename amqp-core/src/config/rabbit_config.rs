@@ -3,7 +3,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::properties::Properties;
+use super::properties::{Entry, Properties, relaxed};
 use super::{
     Address, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, ListenerSettings, RetryPolicy,
     TemplateSettings, TlsSettings, values,
@@ -131,7 +131,9 @@ impl RabbitConfig {
     /// Adds settings that listeners share by `name`. Fields that it leaves unset keep their loaded values.
     #[must_use]
     pub fn named_listener(mut self, name: impl Into<String>, settings: ListenerSettings) -> Self {
-        let named = self.named_listeners.entry(name.into()).or_default();
+        let name = name.into();
+        let loaded = self.named_listeners.keys().find(|known| relaxed(known) == relaxed(&name));
+        let named = self.named_listeners.entry(loaded.cloned().unwrap_or(name)).or_default();
         *named = settings.or(named);
         self
     }
@@ -139,7 +141,7 @@ impl RabbitConfig {
     /// Gives `${key}` a value for [`resolve`](Self::resolve), over any from the environment or a file.
     #[must_use]
     pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.properties.set(key.into(), value.into());
+        self.properties.code.insert(Entry::new(key, value, None));
         self
     }
 }

@@ -59,7 +59,7 @@ impl RetryPolicy {
         Self { later_attempts: times, later_interval: apart, ..self }
     }
 
-    /// The pauses between the attempts in this process: one fewer than `attempts`.
+    /// The pauses between the attempts in this process, in whole milliseconds: one fewer than `attempts`.
     pub fn pauses(&self) -> impl Iterator<Item = Duration> + Send + use<> {
         ExponentialBuilder::new()
             .with_min_delay(self.initial_interval)
@@ -67,6 +67,8 @@ impl RetryPolicy {
             .with_max_delay(self.max_interval)
             .with_max_times(self.attempts.saturating_sub(1) as usize)
             .build()
+            // backon multiplies in `f32`, which makes 400 ms into 400.000006 ms.
+            .map(|pause| Duration::from_millis((pause.as_secs_f64() * 1000.0).round() as u64))
     }
 }
 

@@ -9,7 +9,7 @@ const LONGEST_NAME: usize = 255;
 /// RabbitMQ 4.1 and later refuse smaller frames.
 const SMALLEST_FRAME: u32 = 8192;
 /// Keeps a deadline from overflowing the clock.
-const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 impl RabbitConfig {
     /// Checks that the settings can work. The loaders and the start of an application do this too.
@@ -17,8 +17,8 @@ impl RabbitConfig {
     /// # Errors
     /// Names the first setting that cannot, such as a concurrency of zero or an empty list of addresses.
     pub fn validate(&self) -> Result<(), ConfigError> {
-        Section("").connection(&self.connection)?;
-        Section("template.").template(&self.template)?;
+        Rules("").connection(&self.connection)?;
+        Rules("template.").template(&self.template)?;
         self.listener.validate_as("listener.")?;
         self.named_listeners.iter().try_for_each(|(name, named)| named.validate_as(&format!("listeners.{name}.")))
     }
@@ -34,14 +34,14 @@ impl ListenerSettings {
     }
 
     fn validate_as(&self, prefix: &str) -> Result<(), ConfigError> {
-        Section(prefix).listener(self)
+        Rules(prefix).listener(self)
     }
 }
 
-/// The prefix of the keys that errors name.
-struct Section<'a>(&'a str);
+/// Holds the prefix of the keys that errors name.
+struct Rules<'a>(&'a str);
 
-impl Section<'_> {
+impl Rules<'_> {
     fn connection(&self, settings: &ConnectionSettings) -> Result<(), ConfigError> {
         let ConnectionSettings { addresses, credentials, .. } = settings;
         self.require("addresses", !addresses.is_empty(), "at least one address")?;
