@@ -28,6 +28,11 @@ impl ConfigError {
         self
     }
 
+    pub(super) fn with_hint(mut self, hint: &str) -> Self {
+        self.problem = format!("{}; {hint}", self.problem);
+        self
+    }
+
     pub(super) fn without_place(self) -> Self {
         Self::new(self.problem)
     }

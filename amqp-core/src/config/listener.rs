@@ -78,13 +78,13 @@ pub struct ListenerSettings {
     pub timeout: Option<Duration>,
     /// When to slow down after failures. Default: [`CircuitBreaker::default`].
     pub breaker: Option<CircuitBreaker>,
-    /// The most messages in one call of a batch handler.
+    /// The most messages in one call of a batch handler. Default: 100.
     pub batch_size: Option<u16>,
-    /// How long a batch waits to fill.
+    /// How long a batch waits to fill. Default: 100 ms.
     pub batch_wait: Option<Duration>,
     /// Whether a producer's batch is split into its messages. Default: true.
     pub de_batching: Option<bool>,
-    /// Whether a queue that is missing at the start fails the start.
+    /// Whether a queue that is missing at the start fails the start. Default: true.
     pub missing_queues_fatal: Option<bool>,
     /// How long a shutdown waits for running handlers. Default: 25 s.
     pub shutdown_timeout: Option<Duration>,

@@ -50,7 +50,14 @@ impl<'a> Section<'a> {
         let Some(entry) = self.entry(key) else { return Ok(None) };
         let value = self.scope.value_of(entry)?;
         let value = Some(value.trim()).filter(|value| !value.is_empty());
-        value.map(read).transpose().map_err(|error| entry.blame(error))
+        let is_quoted = value.is_some_and(|value| value.starts_with(['"', '\'']));
+        value.map(read).transpose().map_err(|error| {
+            entry.blame(if is_quoted {
+                error.with_hint("the quotes are part of the value: remove them")
+            } else {
+                error
+            })
+        })
     }
 
     /// Overwrites `field` if the key is set.

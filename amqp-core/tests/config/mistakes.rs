@@ -48,7 +48,10 @@ fn unusable_values_are_refused_at_their_key() {
 
 #[test]
 fn a_broken_file_is_refused_without_quoting_it() {
-    let cases: [(&str, &[u8], &str); 12] = [
+    let cases: [(&str, &[u8], &str); 15] = [
+        ("a.yml", b"```yaml\namqp-rabbit:\n  host: a\n```", "line 1 is a Markdown code fence"),
+        ("a.toml", b"[amqp-rabbit]\nhost =\xc2\xa0'a'", "line 2 has a no-break space"),
+        ("a.properties", b"amqp-rabbit.host=\"a\"", "quotes are part of the value"),
         ("a.yml", b"spring:\n  rabbitmq:\n    host:rabbit\n    password:s3cret", "a space follows"),
         ("a.toml", b"[amqp-rabbit]\npassword = s3cret", "line 2"),
         ("a.yml", b"amqp-rabbit:\n  password: s3cret: x", "line 2"),

@@ -50,7 +50,20 @@ fn parse(path: &Path) -> Result<Vec<Pairs>, ConfigError> {
     if text.contains('\0') {
         return Err(ConfigError::new("the file contains NUL bytes; save it as UTF-8"));
     }
-    parse(&text)
+    parse(&text).map_err(|error| match pasted_from_a_page(&text) {
+        Some(hint) => error.with_hint(&hint),
+        None => error,
+    })
+}
+
+/// Causes of a syntax error that a parser's message does not reveal.
+fn pasted_from_a_page(text: &str) -> Option<String> {
+    text.lines().zip(1..).find_map(|(line, number)| {
+        if line.starts_with("```") {
+            return Some(format!("line {number} is a Markdown code fence"));
+        }
+        line.contains('\u{a0}').then(|| format!("line {number} has a no-break space"))
+    })
 }
 
 /// Names the line and does not quote it, because it may hold a password.
