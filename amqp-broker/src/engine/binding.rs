@@ -51,7 +51,8 @@ impl Hash for Binding {
 impl Engine {
     /// `client` is `None` for the broker's own controls, which may touch exclusive queues.
     pub(crate) fn bind(&mut self, vhost: VhostId, client: Option<ConnectionId>, binding: crate::Binding) -> Result {
-        let binding = Rc::new(self.resolve_binding(vhost, client, binding)??);
+        let binding = Rc::new(self.resolve_binding(vhost, binding)??);
+        self.check_target_owner(&binding, client)?;
         let source = &mut self.exchanges[binding.source];
         if !source.outbound.contains(&binding) {
             source.router.add(&binding)?;
@@ -64,19 +65,17 @@ impl Engine {
     }
 
     pub(crate) fn unbind(&mut self, vhost: VhostId, client: Option<ConnectionId>, binding: crate::Binding) -> Result {
-        if let Ok(binding) = self.resolve_binding(vhost, client, binding)? {
+        if let Ok(binding) = self.resolve_binding(vhost, binding)?
+            && self.exchanges[binding.source].outbound.contains(&binding)
+        {
+            self.check_target_owner(&binding, client)?;
             self.remove_bindings(vec![Rc::new(binding)]);
         }
         Ok(())
     }
 
     /// The inner error says that an end is missing, which an unbind ignores.
-    fn resolve_binding(
-        &self,
-        vhost: VhostId,
-        client: Option<ConnectionId>,
-        binding: crate::Binding,
-    ) -> Result<Result<Binding>> {
+    fn resolve_binding(&self, vhost: VhostId, binding: crate::Binding) -> Result<Result<Binding>> {
         let host = &self.vhosts[vhost];
         let source = strip_line_ends(&binding.source);
         check_not_default(&source)?;
@@ -92,13 +91,18 @@ impl Engine {
             (Ok(source), Ok(target)) => (source, target),
             (Err(missing), _) | (_, Err(missing)) => return Ok(Err(missing)),
         };
-        if let Target::Queue(queue) = target {
-            self.check_owner(queue, client)?;
-        }
+
         let arguments = binding.arguments.sorted();
         let mut encoded = Vec::new();
         table::encode(&arguments, &mut encoded);
         Ok(Ok(Binding { source, target, key: binding.routing_key, arguments, encoded }))
+    }
+
+    fn check_target_owner(&self, binding: &Binding, client: Option<ConnectionId>) -> Result {
+        match binding.target {
+            Target::Queue(queue) => self.check_owner(queue, client),
+            Target::Exchange(_) => Ok(()),
+        }
     }
 
     fn inbound(&mut self, target: Target) -> Option<&mut Bindings> {

@@ -1,12 +1,12 @@
 //! Two clocks with their timers: real time for sockets, and the broker's own, which a test can move ahead.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+
 use std::time::Duration;
 
-use super::message::Message;
+use super::exchange::Held;
 use super::queue::Entry;
-use super::{ChannelId, ConnectionId, Engine, ExchangeId, QueueId};
+use super::{ChannelId, ConnectionId, Engine, QueueId};
 
 /// Microseconds since the engine started, or a span of them.
 pub(super) type Micros = u64;
@@ -26,7 +26,7 @@ pub(super) enum Timer {
     QueueExpiry(QueueId),
     DeadLetterRetry(QueueId),
     DelayedRetry(QueueId, Entry),
-    DelayedMessage(ExchangeId, Rc<Message>),
+    DelayedMessage(Held),
     ConsumerTimeout(ChannelId),
 }
 
@@ -73,6 +73,10 @@ impl<T> Timers<T> {
         if at < slot.map_or(NEVER, |key| key.0) {
             self.replace(slot, at, timer());
         }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.pending.clear();
     }
 
     fn next(&self) -> Option<Micros> {
@@ -148,7 +152,7 @@ impl Engine {
                 Timer::QueueExpiry(queue) => _ = self.remove_queue(queue),
                 Timer::DeadLetterRetry(queue) => self.retry_dead_letters(queue),
                 Timer::DelayedRetry(queue, entry) => self.on_retry_due(queue, entry),
-                Timer::DelayedMessage(exchange, message) => self.on_delay_over(exchange, key, &message),
+                Timer::DelayedMessage(held) => self.on_delay_over(held),
                 Timer::ConsumerTimeout(channel) => self.on_consumer_timeout(channel),
             }
             self.run_queues();

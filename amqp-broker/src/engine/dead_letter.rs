@@ -122,11 +122,7 @@ impl Engine {
 
     /// False if no queue was there to take the message, or one refused it.
     fn forward_dead_letter(&mut self, vhost: VhostId, message: &Rc<Message>) -> bool {
-        let Some(&exchange) = self.vhosts[vhost].exchanges.get(message.head.exchange()) else {
-            self.record(vhost, message, || Step::Unroutable);
-            return false;
-        };
-        let mut route = self.route(vhost, exchange, message);
+        let Some(mut route) = self.route_by_name(vhost, message.head.exchange(), message) else { return false };
         let routed = route.delayed || !route.queues.is_empty();
         route.queues.retain(|&queue| {
             let cycle = is_cycle(message, &self.queues[queue].spec.name);

@@ -37,6 +37,8 @@ use self::routing::Routes;
 use self::vhost::Vhost;
 use crate::config::Config;
 
+const RANDOM_NAME_LENGTH: usize = 22;
+
 new_key_type! {
     pub(crate) struct ConnectionId;
     pub(crate) struct VhostId;
@@ -147,8 +149,8 @@ impl Engine {
         }
     }
 
-    /// A name such as `amq.gen-` and 22 random characters.
+    /// A name such as `amq.gen-` and random characters.
     fn random_name(&mut self, prefix: &str) -> String {
-        prefix.chars().chain(std::iter::repeat_with(|| self.random.alphanumeric()).take(22)).collect()
+        prefix.chars().chain(std::iter::repeat_with(|| self.random.alphanumeric()).take(RANDOM_NAME_LENGTH)).collect()
     }
 }

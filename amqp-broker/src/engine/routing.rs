@@ -4,11 +4,16 @@ use std::rc::Rc;
 
 use super::binding::Target;
 use super::message::Message;
-use super::{Engine, ExchangeId, QueueId, VhostId};
+use super::{Engine, ExchangeId, QueueId, RANDOM_NAME_LENGTH, VhostId};
 use crate::Step;
 
 /// The start of every name that direct reply-to uses.
 pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
+
+/// Whether this broker could have given the name to a requester.
+fn is_reply_address(name: &[u8]) -> bool {
+    matches!(name.strip_prefix(REPLY_TO.as_bytes()), Some([b'.', random @ ..]) if random.len() == RANDOM_NAME_LENGTH)
+}
 
 /// Buffers that each routing reuses.
 #[derive(Default)]
@@ -59,16 +64,25 @@ impl Engine {
         route
     }
 
+    /// For a message that nobody can be told about if its exchange is gone.
+    pub(super) fn route_by_name(&mut self, vhost: VhostId, exchange: &[u8], message: &Rc<Message>) -> Option<Route> {
+        let exchange = self.vhosts[vhost].exchanges.get(exchange).copied();
+        if exchange.is_none() {
+            self.record(vhost, message, || Step::Unroutable);
+        }
+        Some(self.route(vhost, exchange?, message))
+    }
+
     fn route_through(&mut self, vhost: VhostId, id: ExchangeId, message: &Rc<Message>, route: &mut Route) {
         let before = self.routes.pending.len();
         if self.exchanges[id].spec.name.is_empty() {
             for key in message.routing_keys() {
                 match self.vhosts[vhost].queues.get(key) {
                     Some(&queue) => self.routes.pending.push(Target::Queue(queue)),
-                    None => route.is_reply |= key.strip_prefix(REPLY_TO.as_bytes()).is_some_and(|id| id.len() > 1),
+                    None => route.is_reply |= is_reply_address(key),
                 }
             }
-        } else if self.exchanges[id].delayed.is_some() && self.delay(id, message) {
+        } else if self.exchanges[id].is_delayed && self.delay(id, message) {
             // As in the plugin, a delayed message counts as unroutable, and so also goes to the alternate.
             route.delayed = true;
         } else {

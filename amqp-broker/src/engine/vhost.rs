@@ -26,6 +26,8 @@ pub(super) struct Vhost {
     // Keyed by bytes, because a publish names both without being checked for UTF-8.
     pub(super) exchanges: HashMap<Box<[u8]>, ExchangeId>,
     pub(super) queues: HashMap<Box<[u8]>, QueueId>,
+    /// How many messages each delayed exchange holds.
+    pub(super) delayed: HashMap<String, usize>,
     pub(super) published: u64,
     pub(super) unroutable: u64,
     pub(super) of_deleted_queues: Counters,

@@ -131,7 +131,10 @@ pub(crate) fn run(Launch { listen: address, config, commands, changes, bound }: 
     });
     let (address, listener, runtime) = match started {
         Ok(started) => started,
-        Err(error) => return drop(bound.send(Err(error))),
+        Err(error) => {
+            _ = bound.send(Err(error));
+            return;
+        }
     };
     _ = bound.send(Ok(address));
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

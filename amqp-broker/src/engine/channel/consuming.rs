@@ -86,7 +86,7 @@ impl Engine {
         if bits(fields.u8()?) == [false] {
             return Err(Code::NOT_IMPLEMENTED.because("requeue=false"));
         }
-        self.requeue_all(id, false);
+        self.requeue_all(id, Outcome::Requeue { failed: false });
         self.reply(id, method::BASIC_RECOVER_OK, method == method::BASIC_RECOVER_ASYNC)
     }
 

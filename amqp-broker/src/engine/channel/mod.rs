@@ -85,12 +85,6 @@ impl Engine {
 
     pub(super) fn open_channel(&mut self, connection: ConnectionId, number: u16, method: Method) -> Result {
         let state = &self.connections[connection];
-        let (open, limit) = (state.channels.len(), state.channel_max);
-        if limit != 0 && open >= limit.into() {
-            return Err(Code::NOT_ALLOWED.because(format!(
-                "number of channels opened ({open}) has reached the negotiated channel_max ({limit})"
-            )));
-        }
         if method != method::CHANNEL_OPEN {
             return Err(Code::CHANNEL_ERROR.because("expected 'channel.open'"));
         }
@@ -128,10 +122,16 @@ impl Engine {
                 Ok(())
             }
             method::CHANNEL_FLOW => match bits(fields.u8()?) {
-                [true] => Ok(self.send(id, method::CHANNEL_FLOW_OK, |out| out.u8(1))),
+                [true] => {
+                    self.send(id, method::CHANNEL_FLOW_OK, |out| out.u8(1));
+                    Ok(())
+                }
                 [false] => Err(Code::NOT_IMPLEMENTED.because("active=false")),
             },
-            method::ACCESS_REQUEST => Ok(self.send(id, method::ACCESS_REQUEST_OK, |out| out.u16(1))),
+            method::ACCESS_REQUEST => {
+                self.send(id, method::ACCESS_REQUEST_OK, |out| out.u16(1));
+                Ok(())
+            }
             method::EXCHANGE_DECLARE => self.on_exchange_declare(id, fields),
             method::EXCHANGE_DELETE => self.on_exchange_delete(id, fields),
             method::EXCHANGE_BIND | method::EXCHANGE_UNBIND | method::QUEUE_BIND | method::QUEUE_UNBIND => {
@@ -184,7 +184,7 @@ impl Engine {
         }
         for &id in ids {
             self.roll_back(id);
-            self.requeue_all(id, true);
+            self.requeue_all(id, Outcome::Abandon);
             let channel = &mut self.channels[id];
             self.clock.timers.cancel(&mut channel.timeout_timer);
             self.connections[channel.connection].unfinished -= std::mem::take(&mut channel.incoming).reserved();
@@ -192,9 +192,9 @@ impl Engine {
         }
     }
 
-    fn requeue_all(&mut self, id: ChannelId, failed: bool) {
+    fn requeue_all(&mut self, id: ChannelId, outcome: Outcome) {
         while let Some((_, delivery)) = self.channels[id].unacked.pop_through(u64::MAX) {
-            self.settle(id, delivery, Outcome::Requeue { failed });
+            self.settle(id, delivery, outcome);
         }
     }
 

@@ -124,6 +124,7 @@ impl Engine {
             _ if phase == Phase::Closing => Ok(()),
             (HEARTBEAT_FRAME, _) if number == 0 => Ok(()),
             (METHOD_FRAME, None) if phase == Phase::Running => {
+                connection.check_channel_limit()?;
                 *cause = fields.u32()?;
                 self.open_channel(id, number, *cause)
             }
@@ -139,8 +140,14 @@ impl Engine {
 
     #[cold]
     fn fail(&mut self, id: ConnectionId, number: u16, failure: &Failure, cause: Method) {
-        match self.connections[id].channels.get(&number) {
+        let connection = &self.connections[id];
+        match connection.channels.get(&number) {
             Some(&channel) if !failure.ends_connection() => self.close_channel(channel, failure, cause),
+            // RabbitMQ tells a client nothing of an error this early.
+            None if connection.phase < Phase::Opening => {
+                tracing::debug!(peer = %connection.peer, "ending a handshake: {failure}");
+                self.end_connection(id, Phase::Closed);
+            }
             _ => self.close_connection(id, failure, cause),
         }
     }

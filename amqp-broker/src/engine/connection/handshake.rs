@@ -119,12 +119,8 @@ impl Engine {
 
     fn on_tune_ok(&mut self, id: ConnectionId, mut fields: Reader<'_>) -> Result {
         let (channel_max, frame_max, heartbeat) = (fields.u16()?, fields.u32()?, fields.u16()?);
-        let checked = check_negotiated("frame_max", frame_max, MIN_FRAME_MAX, self.config.frame_max)
-            .and_then(|()| check_negotiated("channel_max", channel_max.into(), 1, self.config.channel_max.into()));
-        if let Err(failure) = checked {
-            self.close_connection(id, &failure, method::CONNECTION_TUNE);
-            return Ok(());
-        }
+        check_negotiated("frame_max", frame_max, MIN_FRAME_MAX, self.config.frame_max)?;
+        check_negotiated("channel_max", channel_max.into(), 1, self.config.channel_max.into())?;
         let connection = &mut self.connections[id];
         connection.phase = Phase::Opening;
         connection.channel_max = channel_max;

@@ -14,7 +14,7 @@ use super::message::Head;
 use super::queue::Waiting;
 use super::{ChannelId, ConnectionId, Engine, QueueId, VhostId};
 use crate::wire::method::{self, Method};
-use crate::wire::{Failure, HEARTBEAT_FRAME, MIN_FRAME_MAX, Outbox, Writer};
+use crate::wire::{Code, Failure, HEARTBEAT_FRAME, MIN_FRAME_MAX, Outbox, Result, Writer};
 use crate::{Stage, Table, Value};
 
 /// With this much unwritten, a connection gets no more deliveries.
@@ -86,6 +86,16 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn supports(&self, capability: &str) -> bool {
         matches!(self.client_properties.get("capabilities"), Some(Value::Table(all)) if all.is_true(capability))
+    }
+
+    /// The limit is on how many channels are open, not on their numbers.
+    fn check_channel_limit(&self) -> Result {
+        let (open, limit) = (self.channels.len(), self.channel_max);
+        if limit == 0 || open < limit.into() {
+            return Ok(());
+        }
+        Err(Code::NOT_ALLOWED
+            .because(format!("number of channels opened ({open}) has reached the negotiated channel_max ({limit})")))
     }
 
     #[inline]

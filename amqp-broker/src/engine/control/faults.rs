@@ -160,7 +160,11 @@ impl Engine {
             self.remove_exchange(id);
         }
         if keep == Keep::Nothing {
-            self.vhosts.keys().collect::<Vec<_>>().into_iter().for_each(|vhost| self.add_built_in_exchanges(vhost));
+            self.clock.timers.clear();
+            for vhost in self.vhosts.keys().collect::<Vec<_>>() {
+                self.vhosts[vhost].delayed.clear();
+                self.add_built_in_exchanges(vhost);
+            }
         }
     }
 }

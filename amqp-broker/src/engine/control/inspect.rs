@@ -72,7 +72,7 @@ impl Engine {
             spec: exchange.spec.clone(),
             published: exchange.published,
             routed: exchange.routed,
-            delayed: exchange.delayed.as_ref().map_or(0, |timers| timers.len()),
+            delayed: self.vhosts[vhost].delayed.get(&exchange.spec.name).copied().unwrap_or(0),
         });
         sorted(described, |exchange| exchange.spec.name.clone())
     }

@@ -3,14 +3,22 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::engine::clock::{Timer, TimerKey, from_millis};
+use super::Exchange;
+use crate::engine::clock::{Timer, from_millis};
 use crate::engine::message::Message;
-use crate::engine::{Engine, ExchangeId};
+use crate::engine::{Engine, ExchangeId, VhostId};
 use crate::wire::{Failure, Result, table};
 use crate::{Step, Table};
 
 pub(super) const KIND: &str = "x-delayed-message";
 const DELAY: &str = "x-delay";
+
+/// A waiting message knows its exchange by name, so it outlives one that is deleted and declared again.
+pub(in crate::engine) struct Held {
+    vhost: VhostId,
+    exchange: String,
+    message: Rc<Message>,
+}
 
 /// The type that a delayed exchange routes as.
 pub(super) fn routing_kind(arguments: &Table) -> Result<&str> {
@@ -35,18 +43,22 @@ impl Engine {
         let Some(millis) = delay_millis(message) else { return false };
         // The plugin negates the header, which also keeps the message from being delayed again.
         let head = message.head.with_headers(&[], &Table::new().with(DELAY, -i64::from(millis)));
-        let held = Timer::DelayedMessage(id, message.derive(head, message.traits.clone()));
-        let timer = self.clock.timers.set(self.clock.after(from_millis(millis.into())), held);
-        self.exchanges[id].delayed.get_or_insert_default().insert(timer);
-        self.record(self.exchanges[id].vhost, message, || Step::Delayed(Duration::from_millis(millis.into())));
+        let Exchange { vhost, ref spec, .. } = self.exchanges[id];
+        let held = Held { vhost, exchange: spec.name.clone(), message: message.derive(head, message.traits.clone()) };
+        *self.vhosts[vhost].delayed.entry(spec.name.clone()).or_default() += 1;
+        self.clock.timers.set(self.clock.after(from_millis(millis.into())), Timer::DelayedMessage(held));
+        self.record(vhost, message, || Step::Delayed(Duration::from_millis(millis.into())));
         true
     }
 
-    pub(in crate::engine) fn on_delay_over(&mut self, id: ExchangeId, timer: TimerKey, message: &Rc<Message>) {
-        let exchange = &mut self.exchanges[id];
-        exchange.delayed.get_or_insert_default().remove(&timer);
-        let vhost = exchange.vhost;
-        let route = self.route(vhost, id, message);
-        self.enqueue_all(route, message);
+    pub(in crate::engine) fn on_delay_over(&mut self, Held { vhost, exchange, message }: Held) {
+        let delayed = &mut self.vhosts[vhost].delayed;
+        match delayed.get_mut(&exchange) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = delayed.remove(&exchange),
+        }
+        if let Some(route) = self.route_by_name(vhost, exchange.as_bytes(), &message) {
+            self.enqueue_all(route, &message);
+        }
     }
 }

@@ -6,12 +6,12 @@ mod headers;
 mod router;
 mod topic;
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
+pub(super) use self::delayed::Held;
 use self::router::Router;
 use super::binding::{Binding, Bindings};
-use super::clock::TimerKey;
+
 use super::equivalence::{check_argument, check_field, check_names_exchange};
 use super::vhost::strip_line_ends;
 use super::{Engine, ExchangeId, VhostId};
@@ -25,8 +25,7 @@ pub(super) struct Exchange {
     pub(super) spec: ExchangeSpec,
     pub(super) router: Router,
     pub(super) alternate: Option<String>,
-    /// For a delayed exchange, the timers of the messages that it holds.
-    pub(super) delayed: Option<BTreeSet<TimerKey>>,
+    pub(super) is_delayed: bool,
     pub(super) outbound: Bindings,
     pub(super) inbound: Bindings,
     pub(super) reached_in: u64,
@@ -72,8 +71,8 @@ impl Engine {
         let id = self.exchanges.insert(Exchange {
             vhost,
             router: Router::new(kind, &spec.arguments)?,
-            alternate: spec.arguments.text(ALTERNATE).map(String::from),
-            delayed: is_delayed.then(BTreeSet::new),
+            alternate: spec.arguments.text(ALTERNATE).filter(|name| !name.is_empty()).map(String::from),
+            is_delayed,
             outbound: Bindings::default(),
             inbound: Bindings::default(),
             reached_in: 0,
@@ -117,9 +116,7 @@ impl Engine {
     pub(super) fn detach_exchange(&mut self, id: ExchangeId) -> Vec<Rc<Binding>> {
         let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
         self.vhosts[exchange.vhost].exchanges.remove(exchange.spec.name.as_bytes());
-        for timer in exchange.delayed.into_iter().flatten() {
-            self.clock.timers.cancel(&mut Some(timer));
-        }
+
         exchange.outbound.into_iter().chain(exchange.inbound).collect()
     }
 }

@@ -58,6 +58,7 @@ impl Router {
             "topic" => Self::Topic(Trie::new()),
             "headers" => Self::Headers(HeaderRules::default()),
             "x-consistent-hash" => Self::ConsistentHash(Ring::new(arguments)?),
+            "" => return Err(Failure::precondition("invalid exchange type ''")),
             _ => return Err(Failure::precondition(format!("unknown exchange type '{kind}'"))),
         })
     }

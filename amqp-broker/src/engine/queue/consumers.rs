@@ -109,17 +109,18 @@ impl Engine {
         Ok(())
     }
 
-    /// Chooses the single active consumer: the oldest, or on a quorum queue the oldest of the highest priority.
+    /// Chooses the single active consumer: the oldest of the highest priority. Only a quorum queue unseats one.
     fn elect(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
         if !queue.rules.single_active_consumer {
             return;
         }
-        let by_priority = queue.is_quorum();
-        let rank = |id: ConsumerId| if by_priority { self.consumers[id].priority } else { 0 };
+        let unseats = queue.is_quorum();
+        let rank = |id: ConsumerId| self.consumers[id].priority;
         let subscribers = &mut queue.subscribers;
         let best = subscribers.all.iter().copied().min_by_key(|&id| Reverse(rank(id)));
-        let outranked = subscribers.active.filter(|&active| best.is_some_and(|best| rank(best) > rank(active)));
+        let outranked =
+            subscribers.active.filter(|&active| unseats && best.is_some_and(|best| rank(best) > rank(active)));
         subscribers.handing_over = outranked.is_some_and(|active| self.consumers[active].unacked > 0);
         if subscribers.active.is_none() || outranked.is_some() && !subscribers.handing_over {
             subscribers.active = best;

@@ -53,7 +53,7 @@ impl Engine {
         message.charge(size_of::<Entry>());
         let expires = self.clock.after(queue.rules.ttl.min(message.traits.ttl));
         let entry =
-            Entry { message: message.clone(), position: queue.counters.enqueued, expires, returns: 0, failures: 0 };
+            Entry { message: message.clone(), position: queue.ready.next_position(), expires, returns: 0, failures: 0 };
         let first = queue.ready.len() == 0;
         self.record_in(id, message, || Step::Routed);
         // Going straight to a consumer is also what lets a message pass a TTL or length limit of zero.
@@ -173,8 +173,8 @@ impl Engine {
     pub(in crate::engine) fn get(&mut self, channel: ChannelId, id: QueueId, no_ack: bool) -> Result {
         if self.queues[id].is_quorum() && self.queues[id].rules.single_active_consumer {
             return Err(Code::RESOURCE_LOCKED.because(format!(
-                "cannot obtain access to locked {}. basic.get operations are not supported by quorum queues with \
-                 single active consumer",
+                "cannot obtain access to locked {}. basic.get operations are not supported by <<\"quorum\">> queues \
+                 with single active consumer",
                 self.queue_resource(id)
             )));
         }

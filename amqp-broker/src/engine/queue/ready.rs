@@ -61,6 +61,7 @@ pub(in crate::engine) struct Ready {
     lanes: Vec<Lane>,
     is_quorum: bool,
     turn: u8,
+    last_position: u64,
     len: usize,
     bytes: usize,
 }
@@ -73,7 +74,7 @@ impl Ready {
             Priorities::TwoToOne => 2,
         };
         let lanes = vec![Lane::default(); levels + usize::from(is_quorum)];
-        Self { priorities, lanes, is_quorum, turn: 0, len: 0, bytes: 0 }
+        Self { priorities, lanes, is_quorum, turn: 0, last_position: 0, len: 0, bytes: 0 }
     }
 
     #[inline]
@@ -83,6 +84,12 @@ impl Ready {
 
     pub(in crate::engine) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    #[inline]
+    pub(super) fn next_position(&mut self) -> u64 {
+        self.last_position += 1;
+        self.last_position
     }
 
     /// Counts the entry in, and gives the index of the lane for its priority.

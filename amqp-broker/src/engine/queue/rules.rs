@@ -36,6 +36,8 @@ pub(in crate::engine) struct Rules {
     pub(super) overflow: Overflow,
     pub(super) priorities: Priorities,
     pub(super) delivery_limit: u32,
+    /// Without a delivery limit, a 4.2 quorum queue treats a nacked message as a new one.
+    pub(super) requeues_to_back: bool,
     pub(super) consumer_timeout: Micros,
     pub(super) delayed_retry: Option<DelayedRetry>,
 }
@@ -90,6 +92,7 @@ impl Rules {
                 QueueKind::Quorum => Priorities::TwoToOne,
             },
             delivery_limit: delivery_limit.try_into().ok().filter(|_| quorum).unwrap_or(u32::MAX),
+            requeues_to_back: quorum && delivery_limit < 0 && !config.rules_4_3,
             // From 4.3 on, only quorum queues time their consumers.
             consumer_timeout: if config.rules_4_3 && !quorum { NEVER } else { consumer_timeout },
             delayed_retry: DelayedRetry::new(arguments).filter(|_| quorum && config.rules_4_3),

@@ -16,6 +16,8 @@ pub(in crate::engine) enum Outcome {
     Requeue {
         failed: bool,
     },
+    /// Its channel has closed.
+    Abandon,
 }
 
 #[derive(Clone)]
@@ -69,7 +71,7 @@ impl Engine {
                 self.record_in(id, &entry.message, || Step::Rejected);
                 self.dead_letter(id, &entry.message, DeathReason::Rejected);
             }
-            Outcome::Requeue { failed } => self.requeue(id, entry, failed || !self.config.rules_4_3),
+            Outcome::Requeue { .. } | Outcome::Abandon => self.requeue(id, entry, outcome),
         }
     }
 
@@ -80,7 +82,8 @@ impl Engine {
         }
     }
 
-    fn requeue(&mut self, id: QueueId, mut entry: Entry, failed: bool) {
+    fn requeue(&mut self, id: QueueId, mut entry: Entry, outcome: Outcome) {
+        let failed = !self.config.rules_4_3 || outcome != Outcome::Requeue { failed: false };
         entry.returns = entry.returns.saturating_add(1);
         entry.failures = entry.failures.saturating_add(failed.into());
         let queue = &mut self.queues[id];
@@ -88,11 +91,17 @@ impl Engine {
             return self.dead_letter(id, &entry.message, DeathReason::DeliveryLimit);
         }
         queue.counters.requeued += 1;
+        let to_back = queue.rules.requeues_to_back && outcome != Outcome::Abandon;
         let retry = queue.rules.delayed_retry.filter(|retry| retry.when_failed.is_none_or(|when| when == failed));
         self.record_in(id, &entry.message, || Step::Requeued);
         if let Some(retry) = retry {
             let delay = retry.step.saturating_mul(entry.failures.max(1).into()).min(retry.longest);
             self.clock.timers.set(self.clock.after(delay), Timer::DelayedRetry(id, entry));
+        } else if to_back {
+            let ready = &mut self.queues[id].ready;
+            entry.position = ready.next_position();
+            ready.push(entry);
+            self.wake_queue(id);
         } else {
             self.on_retry_due(id, entry);
         }
