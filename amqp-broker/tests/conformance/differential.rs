@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
             let reader = self.readers.entry(channel).or_default();
             match answer.split(' ').collect::<Vec<_>>()[..] {
                 ["deliver", _, tag, ..] | ["get-ok", tag, ..] => {
-                    drop(reader.unsettled.insert(tag.parse().expect("a tag")))
+                    reader.unsettled.extend(tag.parse::<u64>());
                 }
                 ["channel.close", ..] => *reader = Reader::default(),
                 _ => {}

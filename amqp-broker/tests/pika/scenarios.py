@@ -34,7 +34,7 @@ def refused_logins(s):
             pika.BlockingConnection(pika.ConnectionParameters(**settings | change, stack_timeout=30)).close()
             s.see("login", "accepted")
         except pika.exceptions.AMQPConnectionError as error:
-            s.see("login", [type(error).__name__, str(error)])
+            s.see("login", [type(error).__name__, str(error).split(" (host=")[0]])
 
 
 @scenario
