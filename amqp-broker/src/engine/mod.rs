@@ -15,6 +15,8 @@ mod journey;
 mod message;
 mod queue;
 mod routing;
+#[cfg(test)]
+mod tests;
 mod vhost;
 
 use std::collections::VecDeque;

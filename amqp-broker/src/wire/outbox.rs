@@ -101,3 +101,34 @@ impl Outbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unwritten(outbox: &Outbox) -> Vec<u8> {
+        outbox.slices().fold(Vec::new(), |mut all, slice| {
+            all.extend_from_slice(&slice);
+            all
+        })
+    }
+
+    #[test]
+    fn partial_writes_give_the_same_bytes_as_one_whole_write() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let (mut whole, mut piecemeal, mut written) = (Outbox::default(), Outbox::default(), Vec::new());
+        for number in 0..300 {
+            let body = Bytes::from(vec![number as u8; [0, 10, 5000, 8184, 20_000][random.usize(..5)]]);
+            whole.content(number, 8192, b"\0\0", &body);
+            piecemeal.content(number, 8192, b"\0\0", &body);
+            let pending = unwritten(&piecemeal);
+            assert_eq!(pending.len(), piecemeal.len());
+            let count =
+                [1, 29, pending.len() - 1, random.usize(..=pending.len())][random.usize(..4)].min(pending.len());
+            written.extend_from_slice(&pending[..count]);
+            piecemeal.advance(count);
+        }
+        written.extend(unwritten(&piecemeal));
+        assert!(written == unwritten(&whole));
+    }
+}

@@ -74,3 +74,30 @@ impl<T> Window<T> {
         self.slots.iter_mut().filter_map(|(_, value)| value.as_mut())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::Window;
+
+    #[test]
+    fn behaves_as_an_ordered_map_and_stays_compact() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let (mut window, mut model, mut last) = (Window::default(), BTreeSet::new(), 0);
+        for _ in 0..20_000 {
+            let tag = random.u64(last - last.min(8)..=last + 1);
+            match random.u16(..1000) {
+                0 => assert_eq!(window.pop_through(u64::MAX).map(|(tag, _)| tag), model.pop_first()),
+                1..200 => {
+                    last += random.u64(1..3);
+                    window.push(last, last);
+                    model.insert(last);
+                }
+                _ => assert_eq!(window.remove(tag), model.take(&tag)),
+            }
+            assert_eq!((window.len(), window.contains(tag)), (model.len(), model.contains(&tag)));
+            assert!(window.slots.len() <= 2 * model.len() + 64);
+        }
+    }
+}

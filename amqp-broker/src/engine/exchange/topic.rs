@@ -126,3 +126,51 @@ impl Trie {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use slotmap::KeyData;
+
+    use super::*;
+
+    fn target(number: usize) -> Target {
+        Target::Queue(KeyData::from_ffi(number as u64).into())
+    }
+
+    fn matches(pattern: &[&str], key: &[&str]) -> bool {
+        match (pattern, key) {
+            (["#", rest @ ..], _) => (0..=key.len()).any(|taken| matches(rest, &key[taken..])),
+            ([first, rest @ ..], [word, others @ ..]) => (*first == "*" || first == word) && matches(rest, others),
+            _ => pattern.is_empty() && key.is_empty(),
+        }
+    }
+
+    #[test]
+    fn agrees_with_backtracking_while_patterns_come_and_go() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut phrase =
+            || -> Vec<_> { (0..random.usize(..5)).map(|_| ["a", "b", "*", "#"][random.usize(..4)]).collect() };
+        let mut trie = Trie::new();
+        let patterns: Vec<_> = (0..150).map(|_| phrase()).collect();
+        patterns.iter().enumerate().for_each(|(number, pattern)| trie.add(&pattern.join("."), target(number)));
+        for (gone, pattern) in patterns.iter().enumerate() {
+            let (key, mut found) = (phrase(), Vec::new());
+            trie.route(key.join(".").as_bytes(), &mut found);
+            found.sort();
+            let expected = (gone..patterns.len()).filter(|&number| matches(&patterns[number], &key)).map(target);
+            assert!(found.into_iter().eq(expected), "{key:?}");
+            trie.remove(&pattern.join("."), target(gone));
+        }
+        assert_eq!(trie.nodes.len(), 1, "only the root is left");
+    }
+
+    #[test]
+    fn a_pattern_that_backtracking_could_never_finish_is_matched() {
+        let (mut trie, mut found) = (Trie::new(), Vec::new());
+        trie.add(&("#.a.".repeat(60) + "b"), target(1));
+        trie.route(("a.".repeat(126) + "c").as_bytes(), &mut found);
+        assert!(found.is_empty());
+        trie.route(("a.".repeat(126) + "b").as_bytes(), &mut found);
+        assert!(found == [target(1)]);
+    }
+}

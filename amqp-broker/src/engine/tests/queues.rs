@@ -1,0 +1,120 @@
+use super::*;
+use crate::{Binding, Properties};
+
+fn rules_4_3() -> Rig {
+    Rig::new(Config { rules_4_3: true, ..Config::default() })
+}
+
+#[test]
+fn a_fanout_shares_one_body() {
+    let mut rig = Rig::new(Config::default());
+    for name in (0..100).map(|number| number.to_string()) {
+        rig.declare(QueueSpec::new(&name));
+        rig.engine.bind(rig.vhost, None, Binding::queue("amq.fanout", name, "")).unwrap();
+    }
+    rig.publish(Message::new("amq.fanout", "", vec![0; 1 << 20]));
+    let body_of = |queue| rig.engine.peek(rig.vhost, queue, 1).unwrap()[0].message.body.as_ptr();
+    assert_eq!(body_of("0"), body_of("99"));
+    assert!(rig.engine.memory.bytes() < (1 << 20) + 10_000);
+}
+
+#[test]
+fn a_full_outbox_stops_deliveries_until_it_is_written() {
+    let mut rig = Rig::new(Config::default());
+    rig.declare(QueueSpec::new("work"));
+    let client = rig.connect(0);
+    rig.consume(client, "work");
+    (0..100).for_each(|_| _ = rig.publish(Message::new("", "work", vec![0; 100_000])));
+    assert!(rig.ready("work") > 90);
+    let delivered: usize = (0..100).map(|_| rig.hear(client).headers.len()).sum();
+    assert_eq!((delivered, rig.ready("work")), (100, 0));
+}
+
+#[test]
+fn at_least_once_keeps_a_dead_letter_until_its_queue_exists() {
+    let mut rig = Rig::new(Config::default());
+    let source = dying_into(quorum("source"), "parked").argument("x-message-ttl", 5);
+    rig.declare(source.argument("x-overflow", "reject-publish").argument("x-dead-letter-strategy", "at-least-once"));
+    rig.publish(Message::new("", "source", "precious"));
+    rig.advance(10_000_000_000);
+    rig.declare(QueueSpec::new("parked"));
+    assert_eq!(rig.ready("parked"), 0);
+    rig.advance(180_000);
+    assert_eq!(rig.ready("parked"), 1);
+}
+
+#[test]
+fn under_4_3_only_a_reject_counts_toward_the_delivery_limit() {
+    let mut rig = rules_4_3();
+    rig.declare(dying_into(quorum("work").argument("x-delivery-limit", 1), "dead"));
+    rig.declare(QueueSpec::new("dead"));
+    let client = rig.connect(0);
+    rig.consume(client, "work");
+    rig.publish(Message::new("", "work", "job"));
+    (1..=3).for_each(|tag| rig.send(client, method::BASIC_NACK, |out| out.u64(tag).u8(0b10)));
+    rig.send(client, method::BASIC_REJECT, |out| out.u64(4).u8(1));
+    let last = rig.hear(client).headers.pop().unwrap();
+    assert_eq!((last.integer("x-acquired-count"), last.integer("x-delivery-count")), (Some(4), Some(1)));
+    rig.send(client, method::BASIC_REJECT, |out| out.u64(5).u8(1));
+    assert_eq!(rig.ready("dead"), 1);
+}
+
+#[test]
+fn under_4_3_a_time_out_cancels_the_consumer_and_a_late_ack_is_harmless() {
+    let mut rig = rules_4_3();
+    rig.declare(quorum("work").argument("x-consumer-timeout", 1000));
+    let client = rig.connect(0);
+    rig.consume(client, "work");
+    rig.publish(Message::new("", "work", "job"));
+    rig.advance(1000);
+    rig.send(client, method::BASIC_ACK, |out| out.u64(1).u8(0));
+    assert_eq!(rig.hear(client).methods, [method::BASIC_DELIVER, method::BASIC_CANCEL]);
+    assert_eq!(rig.ready("work"), 1);
+}
+
+#[test]
+fn under_4_3_retries_back_off_up_to_their_maximum() {
+    let mut rig = rules_4_3();
+    let retrying = quorum("work").argument("x-delayed-retry-type", "failed").argument("x-delayed-retry-min", 100);
+    rig.declare(retrying.argument("x-delayed-retry-max", 250));
+    let client = rig.connect(0);
+    rig.consume(client, "work");
+    rig.publish(Message::new("", "work", "job"));
+    assert_eq!(rig.hear(client).headers.len(), 1);
+    for (tag, delay) in [(1, 100), (2, 200), (3, 250)] {
+        rig.send(client, method::BASIC_REJECT, |out| out.u64(tag).u8(1));
+        rig.advance(delay - 1);
+        assert_eq!(rig.hear(client).headers.len(), 0);
+        rig.advance(1);
+        assert_eq!(rig.hear(client).headers.len(), 1);
+    }
+}
+
+#[test]
+fn under_4_3_quorum_priorities_are_strict_and_transient_queues_are_refused() {
+    let mut rig = rules_4_3();
+    rig.declare(quorum("work"));
+    for priority in [Some(1), None, Some(9), Some(30)] {
+        rig.publish(Message {
+            properties: Properties { priority, ..Properties::default() },
+            ..Message::new("", "work", "")
+        });
+    }
+    let queued = rig.engine.peek(rig.vhost, "work", 9).unwrap();
+    let order: Vec<_> = queued.iter().map(|queued| queued.message.properties.priority).collect();
+    assert_eq!(order, [Some(30), Some(9), None, Some(1)]);
+    let refused =
+        rig.engine.declare_shared_queue(rig.vhost, QueueSpec { durable: false, ..QueueSpec::new("transient") });
+    assert_eq!(refused.unwrap_err().code.0, 541);
+}
+
+#[test]
+fn guest_logs_in_only_from_loopback() {
+    let mut rig = Rig::new(Config::default());
+    rig.engine.add_user("app".into(), "secret".into());
+    let (elsewhere, mapped_loopback) = ([192, 0, 2, 1].into(), "::ffff:127.0.0.1".parse().unwrap());
+    assert!(!rig.engine.accepts_login("guest", b"guest", elsewhere));
+    assert!(rig.engine.accepts_login("guest", b"guest", mapped_loopback));
+    assert!(rig.engine.accepts_login("app", b"secret", elsewhere));
+    assert!(!rig.engine.accepts_login("app", b"secre", elsewhere));
+}
