@@ -1,11 +1,13 @@
 //! The order service, and the little that all the examples share.
 
+mod browser;
 mod journal;
 pub mod orders;
 
 use amqp_broker::Broker;
 use amqp_rabbit::prelude::*;
 use anyhow::Result;
+pub use browser::Browser;
 pub use journal::Journal;
 
 /// How long an example waits for something that should take milliseconds.
