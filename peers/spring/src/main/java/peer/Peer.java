@@ -1,0 +1,19 @@
+package peer;
+
+import java.util.Arrays;
+import peer.bench.Bench;
+import peer.interop.Interop;
+
+/** Picks one of the jar's two uses. */
+public final class Peer {
+    public static void main(String[] args) throws Exception {
+        switch (args.length == 0 ? "" : args[0]) {
+            case "bench" -> Bench.serve();
+            case "interop" -> Interop.serve(Arrays.copyOfRange(args, 1, args.length));
+            default -> {
+                System.err.println("usage: java -jar spring-peer.jar bench | interop [--spring.rabbitmq.addresses=URL]");
+                System.exit(2);
+            }
+        }
+    }
+}
