@@ -43,7 +43,9 @@ pub mod internal {
     pub use crate::{
         backoff::{Backoff, deadline},
         connection::{Connection, Connections},
-        link::{Channel, ConfirmChannel, ConsumeOptions, Consumer, Incoming, Link, Publication, Settlement},
+        link::{
+            Channel, ConfirmChannel, ConsumeOptions, Consumer, Incoming, Link, Publication, Settlement, open_transport,
+        },
         wire::{Signal, fold_headers, unfold_headers},
     };
 }

@@ -133,6 +133,11 @@ impl Connections {
         self.0.context.declared.lock().app.queue(name).cloned()
     }
 
+    /// All that this app has declared.
+    pub fn declared_topology(&self) -> Topology {
+        self.0.context.declared.lock().app.clone()
+    }
+
     pub fn is_plugin_exchange(&self, name: &str) -> bool {
         self.0.context.plugin_exchanges.read().contains(name)
     }

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use super::tls::secure;
 use super::{
     reactor,
-    socket::{Socket, SocketState},
+    socket::{Socket, SocketState, Transport},
 };
 use crate::{Address, BrokerError, ConnectError, ConnectionSettings};
 
@@ -52,13 +52,7 @@ async fn handshake(
         Some(provider) => provider.credentials().await.map_err(|error| ConnectError::Credentials(error.to_string()))?,
         None => settings.credentials.clone(),
     };
-    let failed = |error: io::Error| io_failure(address, &error);
-    let stream = TcpStream::connect((address.host.as_str(), address.port)).await.map_err(failed)?;
-    stream.set_nodelay(true).map_err(failed)?;
-    let transport = match &settings.tls {
-        Some(tls) => secure(stream, &address.host, tls).await.map_err(failed)?,
-        None => Box::new(stream),
-    };
+    let transport = open_transport(settings, address).await.map_err(|error| io_failure(address, &error))?;
 
     let socket = CutOnDrop(Arc::default());
     let stream = Mutex::new(Some(Socket::new(transport, socket.0.clone(), raw)));
@@ -101,6 +95,17 @@ async fn handshake(
     }
 }
 
+/// The bytes to and from a broker, inside TLS if the settings ask for it.
+#[doc(hidden)]
+pub async fn open_transport(settings: &ConnectionSettings, address: &Address) -> io::Result<Box<dyn Transport>> {
+    let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
+    stream.set_nodelay(true)?;
+    match &settings.tls {
+        Some(tls) => secure(stream, &address.host, tls).await,
+        None => Ok(Box::new(stream)),
+    }
+}
+
 fn io_failure(address: &Address, error: &io::Error) -> ConnectError {
     match error.kind() {
         io::ErrorKind::InvalidData => ConnectError::Tls { address: address.to_string(), cause: error.to_string() },
@@ -113,6 +118,6 @@ fn unreachable(address: &Address, cause: String) -> ConnectError {
 }
 
 #[cfg(not(feature = "tls"))]
-async fn secure(_: TcpStream, _: &str, _: &crate::TlsSettings) -> io::Result<Box<dyn super::socket::Transport>> {
+async fn secure(_: TcpStream, _: &str, _: &crate::TlsSettings) -> io::Result<Box<dyn Transport>> {
     Err(io::Error::new(io::ErrorKind::InvalidData, "this build has no TLS: turn on the `tls` feature"))
 }

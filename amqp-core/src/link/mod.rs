@@ -19,6 +19,7 @@ mod wake_gate;
 pub use channel::{Channel, Settlement};
 pub use confirms::ConfirmChannel;
 pub use consumer::{ConsumeOptions, Consumer, Incoming};
+pub use dial::open_transport;
 pub use publication::Publication;
 pub use raw::RawChannel;
 pub use session::Link;

@@ -22,7 +22,8 @@ use crate::{
 
 const READ_SIZE: usize = 64 * 1024;
 
-pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+#[doc(hidden)]
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 /// What the socket, on lapin's thread, shares with the rest of the connection.

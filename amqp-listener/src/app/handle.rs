@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Listener, ListenerHandle, StartError,
-    container::Container,
+    container::{Container, Probe},
     listener::{Hooks, Plan},
 };
 
@@ -98,6 +98,12 @@ impl AppHandle {
                 return;
             }
         }
+    }
+
+    /// A probe of each subscription of each running listener, for the test kit.
+    #[doc(hidden)]
+    pub async fn probe(&self) -> Vec<Option<Probe>> {
+        futures::future::join_all(self.containers().iter().map(|container| container.probe())).await.concat()
     }
 
     fn containers(&self) -> Vec<Arc<Container>> {

@@ -65,6 +65,11 @@ impl Backlog {
         }
     }
 
+    /// Whether no job waits or runs. A job can outlast the settlement of its delivery.
+    pub(super) fn is_idle(&self) -> bool {
+        self.running == 0 && self.ready.is_empty()
+    }
+
     /// How many more handler calls could start now.
     pub(super) fn openings(&self) -> usize {
         let calls = self.ready.len().div_ceil(self.batch.map_or(1, |(size, _)| size.into()));

@@ -10,6 +10,7 @@ mod intake;
 mod ledger;
 mod lifecycle;
 mod pacing;
+mod probe;
 mod recovery;
 mod reply;
 mod session;
@@ -25,9 +26,10 @@ use amqp_core::{Event, ListenerHealth, ListenerState};
 use backlog::Backlog;
 pub(crate) use ledger::Receipt;
 use parking_lot::Mutex;
+pub(crate) use probe::Probe;
 use subscription::Status;
 use telemetry::Meters;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, oneshot, watch};
 
 use crate::{delivery::Job, listener::Plan};
 
@@ -45,6 +47,8 @@ pub(crate) struct Container {
     /// One for each queue.
     statuses: watch::Sender<Vec<Status>>,
     stream_offsets: Mutex<Vec<Option<i64>>>,
+    /// For each queue, those who wait for a probe of it.
+    probes: Mutex<Vec<Vec<oneshot::Sender<Probe>>>>,
     backlog: Mutex<Backlog>,
     work_available: Notify,
     in_flight: watch::Sender<usize>,
@@ -63,6 +67,7 @@ impl Container {
             phase: watch::Sender::new(Phase::Stopped),
             statuses: watch::Sender::new(vec![Status::Idle; plan.queues.len()]),
             stream_offsets: Mutex::new(vec![None; plan.queues.len()]),
+            probes: Mutex::new(plan.queues.iter().map(|_| Vec::new()).collect()),
             backlog: Mutex::new(Backlog::new(&plan)),
             work_available: Notify::new(),
             in_flight: watch::Sender::new(0),

@@ -4,13 +4,13 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use amqp_core::{
     BrokerError, Value,
-    internal::{Channel, ConsumeOptions, Consumer, Incoming, Link, deadline},
+    internal::{Channel, ConsumeOptions, Consumer, Incoming, Link, Settlement, deadline},
 };
 use futures::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
 use super::{
-    Container, Phase, intake,
+    Container, Phase, Probe, intake,
     ledger::{Frame, Ledger},
     pacing::Pacing,
     stream_cursor::StreamCursor,
@@ -38,6 +38,7 @@ pub(super) struct Session {
     stream: Option<StreamCursor>,
     /// This session's share of the listener's count.
     in_flight: usize,
+    probe: Probe,
 }
 
 impl Session {
@@ -57,7 +58,8 @@ impl Session {
             options.arguments.contains_key(STREAM_OFFSET) || declared.is_some_and(|queue| queue.is_stream());
         let ledger = Ledger::new(Some(channel.clone()));
         let stream = is_stream.then(StreamCursor::default);
-        Ok(Self { container, link, channel, consumer, ledger, prefetch, auto_delete, stream, in_flight: 0 })
+        let probe = Probe { drained: false, has_given_back: false, opened: Instant::now(), last_tag: 0 };
+        Ok(Self { container, link, channel, consumer, ledger, prefetch, auto_delete, stream, in_flight: 0, probe })
     }
 
     /// `Ok` if it ended on request, else why it did.
@@ -123,7 +125,27 @@ impl Session {
             }
             self.set_prefetch(subscription.pacing.prefetch(plan, container.concurrency()), subscription.queue())
                 .await?;
+            self.answer_probes(subscription).await?;
         }
+    }
+
+    async fn answer_probes(&mut self, subscription: &Subscription) -> Result<(), BrokerError> {
+        let waiting = std::mem::take(&mut self.container.probes.lock()[subscription.index]);
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        self.flush();
+        let ready = self.channel.queue_info(subscription.queue()).await?.messages;
+        // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
+        self.channel.queue_info(subscription.queue()).await?;
+        if let Some(next) = self.consumer.next().now_or_never() {
+            self.admit_arrived(next)?;
+        }
+        // A stream keeps the messages that have been read.
+        let is_empty = ready == 0 || self.stream.is_some();
+        self.probe.drained = is_empty && self.in_flight == 0 && self.container.backlog.lock().is_idle();
+        waiting.into_iter().for_each(|answer| _ = answer.send(self.probe));
+        Ok(())
     }
 
     fn admit_arrived(&mut self, first: Option<Result<Incoming, BrokerError>>) -> Result<(), BrokerError> {
@@ -143,6 +165,7 @@ impl Session {
 
     fn admit(&mut self, incoming: Incoming, now: Instant, jobs: &mut Vec<crate::delivery::Job>) {
         let tag = incoming.info.delivery_tag;
+        self.probe.last_tag = tag;
         if let Some(stream) = &mut self.stream {
             stream.received(tag, incoming.message.properties.headers.get(STREAM_OFFSET).and_then(Value::as_i64));
         }
@@ -153,7 +176,10 @@ impl Session {
         for frame in self.ledger.take_frames() {
             match self.stream.as_mut().map_or(frame, |stream| stream.settled(frame)) {
                 Frame::AckThrough(tag) => self.channel.ack_through(tag),
-                Frame::One(tag, settlement) => self.channel.settle(tag, settlement),
+                Frame::One(tag, settlement) => {
+                    self.probe.has_given_back |= settlement != Settlement::Ack;
+                    self.channel.settle(tag, settlement);
+                }
             }
         }
         self.count_in_flight();
