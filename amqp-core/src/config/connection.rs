@@ -66,7 +66,7 @@ pub struct ConnectionSettings {
     pub connect_timeout: Duration,
     /// The limit on one request to the broker, such as a declaration. Default: 30 s.
     pub rpc_timeout: Duration,
-    /// How long the first start waits for a broker. Default: 30 s.
+    /// How long the first start waits for a broker. Zero tries each address once. Default: 30 s.
     pub startup_timeout: Duration,
     /// TLS settings. `None` is plain TCP.
     pub tls: Option<TlsSettings>,

@@ -62,15 +62,16 @@ impl Connection {
         });
     }
 
-    /// Waits for the first connection. What waiting cannot cure fails at once.
+    /// Waits for the first connection. What waiting cannot cure fails at once. With no `timeout`, the first
+    /// attempt decides.
     pub async fn open(&self, timeout: Duration) -> Result<(), ConnectError> {
         self.want();
         let mut state = self.watch();
         let decided = state.wait_for(|state| match state {
-            State::Failed(error) => !error.is_transient(),
+            State::Failed(error) => timeout.is_zero() || !error.is_transient(),
             other => matches!(other, State::Up { .. } | State::Closed),
         });
-        drop(tokio::time::timeout(timeout, decided).await);
+        drop(tokio::time::timeout(if timeout.is_zero() { Duration::MAX } else { timeout }, decided).await);
         match &*self.state.borrow() {
             State::Up { .. } | State::Lost(_) => Ok(()),
             State::Failed(error) => Err(error.clone()),
