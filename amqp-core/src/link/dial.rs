@@ -1,7 +1,8 @@
 //! Opens one connection to one address.
 
-use std::{io, sync::Arc};
+use std::{io, panic::AssertUnwindSafe, sync::Arc};
 
+use futures::FutureExt;
 use lapin::{
     AsyncTcpStream, ConnectionProperties, ErrorKind,
     uri::{AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo, SASLMechanism},
@@ -15,7 +16,7 @@ use super::{
     reactor,
     socket::{Socket, SocketState, Transport},
 };
-use crate::{Address, BrokerError, ConnectError, ConnectionSettings};
+use crate::{Address, BrokerError, ConnectError, ConnectionSettings, Credentials};
 
 /// A lapin connection whose socket is cut when this is dropped, so no thread outlives it.
 pub(super) struct Dialled {
@@ -37,21 +38,30 @@ pub(super) async fn dial(
     purpose: &str,
     raw: bool,
 ) -> Result<Dialled, ConnectError> {
-    let timeout = settings.connect_timeout;
-    let attempt = tokio::time::timeout(timeout, handshake(settings, address, purpose, raw));
+    let (timeout, credentials) = (settings.connect_timeout, credentials(settings).await?);
+    let attempt = tokio::time::timeout(timeout, handshake(settings, credentials, address, purpose, raw));
     attempt.await.unwrap_or_else(|_| Err(unreachable(address, format!("no answer within {timeout:?}"))))
+}
+
+/// The provider is the user's code: a panic in it must not end the supervisor.
+async fn credentials(settings: &ConnectionSettings) -> Result<Credentials, ConnectError> {
+    let Some(provider) = &settings.credentials_provider else { return Ok(settings.credentials.clone()) };
+    let asked = AssertUnwindSafe(async { provider.credentials().await }).catch_unwind();
+    Err(ConnectError::Credentials(match tokio::time::timeout(settings.connect_timeout, asked).await {
+        Ok(Ok(Ok(credentials))) => return Ok(credentials),
+        Ok(Ok(Err(error))) => error.to_string(),
+        Ok(Err(_)) => "it panicked".into(),
+        Err(_) => format!("no answer within {:?}", settings.connect_timeout),
+    }))
 }
 
 async fn handshake(
     settings: &ConnectionSettings,
+    credentials: Credentials,
     address: &Address,
     purpose: &str,
     raw: bool,
 ) -> Result<Dialled, ConnectError> {
-    let credentials = match &settings.credentials_provider {
-        Some(provider) => provider.credentials().await.map_err(|error| ConnectError::Credentials(error.to_string()))?,
-        None => settings.credentials.clone(),
-    };
     let transport = open_transport(settings, address).await.map_err(|error| io_failure(address, &error))?;
 
     let socket = CutOnDrop(Arc::default());
