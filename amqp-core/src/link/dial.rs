@@ -99,6 +99,13 @@ async fn handshake(
                 code: refusal.get_id(),
                 text: refusal.get_message().to_string(),
             },
+            // RabbitMQ hangs up without a word on a mechanism that it does not offer.
+            ErrorKind::IOError(cause) if settings.external_auth && cause.kind() != io::ErrorKind::InvalidData => {
+                unreachable(
+                    address,
+                    format!("{cause}; a broker that does not offer the EXTERNAL login hangs up like this"),
+                )
+            }
             ErrorKind::IOError(cause) => io_failure(address, cause),
             _ => unreachable(address, error.to_string()),
         }),
