@@ -43,6 +43,8 @@ pub(super) enum Demand {
 #[doc(hidden)]
 pub struct Connection {
     pub(super) role: ConnectionRole,
+    /// The configured addresses, for errors.
+    pub(super) addresses: String,
     pub(super) state: watch::Receiver<State>,
     pub(super) demand: watch::Sender<Demand>,
 }
@@ -76,7 +78,7 @@ impl Connection {
             State::Up { .. } | State::Lost(_) => Ok(()),
             State::Failed(error) => Err(error.clone()),
             _ => Err(ConnectError::Unreachable {
-                address: "the configured address".into(),
+                address: self.addresses.clone(),
                 cause: format!("no answer within {timeout:?}"),
             }),
         }

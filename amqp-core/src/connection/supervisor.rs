@@ -31,8 +31,9 @@ pub(super) fn spawn(
 ) -> Connection {
     let (announce, state) = watch::channel(State::Unused);
     let (demand, demands) = watch::channel(Demand::None);
+    let addresses = context.config.connection.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     tokio::spawn(Supervisor { context, role, state: announce, sibling }.run(demands));
-    Connection { role, state, demand }
+    Connection { role, addresses, state, demand }
 }
 
 struct Supervisor {
