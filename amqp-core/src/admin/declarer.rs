@@ -29,11 +29,13 @@ pub(crate) struct Declarer {
     context: Arc<Context>,
     link: Link,
     channel: Option<Channel>,
+    /// For what a broker may answer by closing the connection.
+    spare: Option<Link>,
 }
 
 impl Declarer {
     pub(crate) fn new(context: Arc<Context>, link: Link) -> Self {
-        Self { context, link, channel: None }
+        Self { context, link, channel: None, spare: None }
     }
 
     pub(crate) fn on(mut self, channel: Channel) -> Self {
@@ -43,10 +45,15 @@ impl Declarer {
 
     /// Stops at the first failure.
     pub(crate) async fn apply(&mut self, topology: &Topology, mode: TopologyMode) -> Result<(), AdminError> {
-        for item in items(topology).collect::<Vec<_>>() {
-            self.apply_item(&item, topology, mode).await?;
-        }
-        Ok(())
+        let applied = async {
+            for item in items(topology).collect::<Vec<_>>() {
+                self.apply_item(&item, topology, mode).await?;
+            }
+            Ok(())
+        };
+        let applied = applied.await;
+        self.close_spare().await;
+        applied
     }
 
     /// Declares again all that was declared. It carries on past a failure, and returns the first.
@@ -60,6 +67,7 @@ impl Declarer {
                 return result;
             }
         }
+        self.close_spare().await;
         for item in items(&declared.best_effort).filter(in_scope).collect::<Vec<_>>() {
             let restored = self.apply_item(&item, &declared.app, TopologyMode::Declare).await;
             if let (Item::Binding(binding), Err(AdminError::NotFound { .. })) = (item, restored) {
@@ -106,8 +114,33 @@ impl Declarer {
         result.await.map_err(|cause| AdminError::new(subject, cause))
     }
 
+    async fn run_on_spare<F: Future<Output = Result<(), BrokerError>>>(
+        &mut self,
+        call: impl FnOnce(Channel) -> F,
+    ) -> Result<(), BrokerError> {
+        let spare = match self.spare.take().filter(Link::is_open) {
+            Some(spare) => spare,
+            None => Link::open(&self.context.config.connection, self.link.address(), "declaring")
+                .await
+                .map_err(|error| BrokerError::Disconnected(error.to_string()))?,
+        };
+        call(self.spare.insert(spare).channel().await?).await
+    }
+
+    async fn close_spare(&mut self) {
+        if let Some(spare) = self.spare.take() {
+            spare.close(self.context.config.connection.connect_timeout).await;
+        }
+    }
+
     async fn declare_queue(&mut self, queue: &Queue) -> Result<(), AdminError> {
-        self.run(format!("queue '{}'", queue.name), async |channel| channel.declare_queue(queue).await).await
+        let (subject, declare) =
+            (format!("queue '{}'", queue.name), async |channel: Channel| channel.declare_queue(queue).await);
+        if queue.durable || queue.exclusive {
+            return self.run(subject, declare).await;
+        }
+        // RabbitMQ 4.3 refuses such a queue by closing the connection.
+        self.run_on_spare(declare).await.map_err(|cause| AdminError::new(subject, cause))
     }
 
     async fn bind(&mut self, binding: &Binding) -> Result<(), AdminError> {
@@ -130,22 +163,13 @@ impl Declarer {
     }
 
     /// `false` if the broker has no delay plugin, or has the exchange as a plain one. RabbitMQ 3 answers an unknown
-    /// type by closing the connection, so this uses one of its own.
-    async fn declare_with_plugin(&self, exchange: &Exchange) -> Result<bool, AdminError> {
+    /// type by closing the connection.
+    async fn declare_with_plugin(&mut self, exchange: &Exchange) -> Result<bool, AdminError> {
         let mut delayed = exchange.clone();
         delayed.kind = ExchangeKind::Custom(DELAYED_KIND.into());
         delayed.arguments.insert("x-delayed-type", exchange.kind.as_str());
 
-        let settings = &self.context.config.connection;
-        let declared = async {
-            let link = Link::open(settings, self.link.address(), "delay plugin check").await;
-            let link = link.map_err(|error| BrokerError::Disconnected(error.to_string()))?;
-            let channel = link.channel().await?;
-            let declared = channel.declare_exchange(&delayed, false).await;
-            link.close(settings.connect_timeout).await;
-            declared
-        };
-        match declared.await {
+        match self.run_on_spare(async |channel| channel.declare_exchange(&delayed, false).await).await {
             Ok(()) => Ok(true),
             Err(BrokerError::Refused { code: 406 | 503, text })
                 if text.contains("exchange type") || text.contains("inequivalent arg 'type'") =>
