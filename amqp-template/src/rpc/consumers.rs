@@ -84,7 +84,7 @@ impl NamedReplies {
                 };
                 report.send_replace(Some(Err(cause.clone())).filter(|_| !cause.is_transient()));
                 match cause {
-                    BrokerError::Closed => return,
+                    BrokerError::Closed => return replies.fail_all(&cause),
                     BrokerError::Refused { code: 404, .. } => drop(connections.redeclare_queue(&queue).await),
                     _ => {}
                 }

@@ -46,9 +46,15 @@ impl Replies {
     }
 
     pub(super) fn fail_on(&self, way_back: &WayBack, cause: &BrokerError) {
-        let is_lost =
-            |_: &String, caller: &mut Caller| caller.way_back.as_ref().is_some_and(|it| Arc::ptr_eq(it, way_back));
-        for (_, caller) in self.0.lock().extract_if(is_lost) {
+        self.fail(cause, |caller| caller.way_back.as_ref().is_some_and(|it| Arc::ptr_eq(it, way_back)));
+    }
+
+    pub(super) fn fail_all(&self, cause: &BrokerError) {
+        self.fail(cause, |_| true);
+    }
+
+    fn fail(&self, cause: &BrokerError, is_lost: impl Fn(&Caller) -> bool) {
+        for (_, caller) in self.0.lock().extract_if(|_, caller| is_lost(caller)) {
             let _ = caller.answer.send(Err(cause.clone()));
         }
     }
