@@ -22,7 +22,8 @@ use super::{
 };
 use crate::{error::Failure, rpc::Replies};
 
-const MAX_LANES: usize = 6;
+/// Each trial needs a lane with nothing pending, and slow confirms or replies keep lanes busy.
+const MAX_LANES: usize = 64;
 /// How soon a stalled queue looks for a lane again, and the least time between two searches for overdue sends.
 const TICK: Duration = Duration::from_millis(5);
 
@@ -104,9 +105,8 @@ impl Task {
     /// Keeps the last lane, and one spare for the next trial.
     fn close_idle_lanes(&mut self) {
         self.lanes.retain(|lane| lane.is_usable() || !lane.is_idle());
-        while self.lanes.len() > 2 && self.lanes[0].is_idle() {
-            self.lanes.remove(0);
-        }
+        let older = ..self.lanes.len().saturating_sub(2);
+        self.lanes.extract_if(older, |lane| lane.is_idle()).for_each(drop);
     }
 
     fn retry_or_fail(&mut self, mut entry: Box<Entry>, failure: Failure) {
@@ -203,6 +203,12 @@ impl Task {
         None
     }
 
+    /// Leaves some of a low `channel_max` to requests and transactions.
+    fn max_lanes(&self) -> usize {
+        let channel_max = self.connections.config().connection.channel_max;
+        channel_max.map_or(MAX_LANES, |channels| (usize::from(channels) * 3).div_ceil(4).min(MAX_LANES))
+    }
+
     /// Works toward a last lane that can take the head of the queue.
     fn make_way(&mut self) -> BoxFuture<'static, Step> {
         if let Some(lane) = self.lanes.last() {
@@ -217,7 +223,7 @@ impl Task {
         if let Some(idle) = self.lanes.iter().position(|lane| lane.is_usable() && lane.is_idle()) {
             self.lanes[idle..].rotate_left(1);
             std::future::ready(Step::Waited).boxed()
-        } else if self.lanes.len() < MAX_LANES {
+        } else if self.lanes.len() < self.max_lanes() {
             Lane::open(self.connections.clone(), self.replies.clone()).map(|lane| Step::Opened(lane.into())).boxed()
         } else {
             tick()
