@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use crate::{
     FailedMessage, RabbitTemplate, ReceiveError,
-    failed::{nears_delivery_limit, restore},
+    failed::{nears_delivery_limit, renew_near_limit, restore},
     trace::receive_span,
 };
 
@@ -34,8 +34,8 @@ pub(crate) fn as_value<T: DeserializeOwned>(converters: &Converters, message: Me
 /// A receive that happens when it is awaited. It gives `None` if the queue is still empty at the time-out.
 ///
 /// The message is acked as it is returned. If it does not convert, or the call is cancelled, it goes back to the
-/// queue; one that a quorum queue would soon drop for that is parked instead. During an outage the call waits for
-/// the configured `rpc_timeout`.
+/// queue. Where a quorum queue would soon drop it for that, it is parked in the first case and copied to the back of
+/// the queue in the second. During an outage the call waits for the configured `rpc_timeout`.
 #[must_use = "a receive does nothing until it is awaited"]
 pub struct ReceiveBuilder<T> {
     template: RabbitTemplate,
@@ -107,34 +107,37 @@ impl<T> ReceiveBuilder<T> {
         }
     }
 
-    async fn fetch(&self, queue: &str) -> Result<Option<Fetched>, BrokerError> {
+    async fn fetch(&self, queue: &str) -> Result<Option<(Fetched, Lending)>, BrokerError> {
         let connections = self.template.connections();
         let link = connections.consuming().link_by(deadline(connections.config().connection.rpc_timeout)).await?;
-        let (queue, (hand_over, handed)) = (queue.to_owned(), oneshot::channel());
+        let (template, queue, (hand_over, handed)) = (self.template.clone(), queue.to_owned(), oneshot::channel());
         // The channel stays ours until the message is settled: another call could make the broker close it.
-        let mut fetching = tokio::spawn(async move {
-            let fetch = async move |channel: Channel| {
-                let Some(incoming) = channel.get(&queue).await? else { return Ok(()) };
-                let (done, settled) = oneshot::channel();
-                drop(hand_over.send(Fetched { channel, incoming, settlement: Settlement::HandBack, _done: done }));
-                let _: Result<(), _> = settled.await;
-                Ok(())
-            };
-            link.with_channel(fetch).await
-        });
+        let lend = async move |channel: Channel| {
+            let got = if hand_over.is_closed() { None } else { channel.get(&queue).await? };
+            let Some(mut incoming) = got else { return Ok(()) };
+            restore(&mut incoming);
+            let (acked, was_acked) = oneshot::channel();
+            drop(hand_over.send(Fetched { channel: channel.clone(), incoming: incoming.clone(), acked }));
+            if was_acked.await.is_err() {
+                let renewed = renew_near_limit(&template, incoming.message, &incoming.info).await;
+                channel
+                    .settle(incoming.info.delivery_tag, if renewed { Settlement::Ack } else { Settlement::HandBack });
+            }
+            Ok(())
+        };
+        let lending = tokio::spawn(async move { link.with_channel(lend).await });
         match handed.await {
-            Ok(fetched) => Ok(Some(fetched)),
-            Err(_) => (&mut fetching).await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),
+            Ok(fetched) => Ok(Some((fetched, lending))),
+            Err(_) => lending.await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),
         }
     }
 
     /// Does not wait between a successful decoding and its return, so a cancellation cannot come between them.
-    async fn accept(&self, mut fetched: Fetched) -> Result<T, ConversionError> {
-        restore(&mut fetched.incoming);
+    async fn accept(&self, (fetched, lending): (Fetched, Lending)) -> Result<T, ConversionError> {
         let Incoming { message, info, .. } = &fetched.incoming;
         let cause = match self.template.decode_received(message.clone(), self.decode) {
             Ok(value) => {
-                fetched.settlement = Settlement::Ack;
+                fetched.ack();
                 return Ok(value);
             }
             Err(cause) => cause,
@@ -142,23 +145,29 @@ impl<T> ReceiveBuilder<T> {
         if nears_delivery_limit(self.template.connections(), message, info)
             && FailedMessage::new(message.clone(), info.clone(), cause.to_string()).park(&self.template).await.is_ok()
         {
-            fetched.settlement = Settlement::Ack;
+            fetched.ack();
+        } else {
+            drop(fetched);
         }
+        // So that the next receive comes after the message is put back.
+        drop(lending.await);
         Err(cause)
     }
 }
 
-/// An unacked message, which is settled when this is dropped.
+/// The task that lends a [`Fetched`], and puts the message back if that is dropped unacked.
+type Lending = tokio::task::JoinHandle<Result<(), BrokerError>>;
+
 struct Fetched {
     channel: Channel,
     incoming: Incoming,
-    settlement: Settlement,
-    _done: oneshot::Sender<()>,
+    acked: oneshot::Sender<()>,
 }
 
-impl Drop for Fetched {
-    fn drop(&mut self) {
-        self.channel.settle(self.incoming.info.delivery_tag, self.settlement);
+impl Fetched {
+    fn ack(self) {
+        self.channel.settle(self.incoming.info.delivery_tag, Settlement::Ack);
+        let _ = self.acked.send(());
     }
 }
 

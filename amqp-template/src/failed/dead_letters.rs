@@ -10,7 +10,7 @@ use futures::{StreamExt, stream::FuturesOrdered};
 
 use super::{
     copy::{EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, copy_of, send_copy},
-    nears_delivery_limit, restore,
+    renew_near_limit, restore,
 };
 use crate::{RabbitTemplate, ReceiveError};
 
@@ -174,7 +174,7 @@ impl DeadLetters {
     async fn visit(
         &self,
         channel: &Channel,
-        Incoming { mut message, info, .. }: Incoming,
+        Incoming { message, info, .. }: Incoming,
         letter: Option<DeadLetter>,
         replay: bool,
     ) -> Option<(DeadLetter, Result<(), String>)> {
@@ -182,13 +182,7 @@ impl DeadLetters {
             Some(letter) if replay => self.send_back(letter).await,
             _ => Err(String::new()),
         };
-        // Looking counts as a delivery, and a quorum queue drops what has had too many: a fresh copy has had none.
-        let renewed = sent.is_err() && nears_delivery_limit(self.template.connections(), &message, &info) && {
-            message.properties.headers.retain(|name, _| !["x-delivery-count", "CC"].contains(&name));
-            message.properties.user_id = None;
-            send_copy(&self.template, "", &self.queue, message).await.is_ok()
-        };
-        if sent.is_ok() || renewed {
+        if sent.is_ok() || renew_near_limit(&self.template, message, &info).await {
             channel.settle(info.delivery_tag, Settlement::Ack);
         }
         letter.map(|letter| (letter, sent))

@@ -10,6 +10,8 @@ pub(crate) use copy::set_aside_timers;
 pub use dead_letters::{DeadLetter, DeadLetters, Replayed};
 pub use parking::FailedMessage;
 
+use crate::RabbitTemplate;
+
 /// Whether a quorum queue may drop the message if it is put back once more.
 pub(crate) fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
     /// Half of RabbitMQ's default limit, since a policy may have lowered it.
@@ -18,4 +20,16 @@ pub(crate) fn nears_delivery_limit(connections: &Connections, message: &Message,
         connections.declared_queue(&info.queue).and_then(|queue| queue.arguments.get("x-delivery-limit")?.as_i64());
     let put_back = message.header::<i64>("x-delivery-count").ok().flatten().unwrap_or(0);
     (0..=put_back).contains(&declared.unwrap_or(ASSUMED_LIMIT))
+}
+
+/// Looking counts as a delivery, and a quorum queue drops what has had too many: a fresh copy has had none.
+///
+/// Returns whether such a copy is now at the back of the queue, so that the original is to be acked.
+pub(crate) async fn renew_near_limit(template: &RabbitTemplate, mut message: Message, info: &DeliveryInfo) -> bool {
+    if !nears_delivery_limit(template.connections(), &message, info) {
+        return false;
+    }
+    message.properties.headers.retain(|name, _| !["x-delivery-count", "CC"].contains(&name));
+    message.properties.user_id = None;
+    copy::send_copy(template, "", &info.queue, message).await.is_ok()
 }
