@@ -7,8 +7,8 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::layout;
 
-/// Another client may delete and redeclare a destination, which drops its binding, so it is renewed this often.
-const EXIT_RENEWAL: Duration = Duration::from_secs(1);
+/// Another client may delete a level or a destination, which drops its binding, so those in use are renewed this often.
+const RENEWAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Ladder(Mutex<Known>);
@@ -18,24 +18,25 @@ struct Known {
     /// The levels below this exist. The connections declare them again after a reconnect.
     levels: u32,
     epoch: u64,
-    /// The destinations bound since `exits_since`.
+    /// The levels, a bit each, and the destinations that were bound since `bound_since`.
+    entrances: u32,
     exits: HashSet<Destination>,
-    exits_since: Option<Instant>,
+    bound_since: Option<Instant>,
 }
 
 impl Ladder {
     pub(super) async fn prepare(
         &self,
         connections: &Connections,
-        top_level: u32,
+        ticks: u32,
         destination: &Destination,
     ) -> Result<(), AdminError> {
         let mut known = self.0.lock().await;
-        match known.prepare(connections, top_level, destination).await {
+        match known.prepare(connections, ticks, destination).await {
             // Someone has deleted the ladder.
             Err(AdminError::NotFound { text, .. }) if text.contains(layout::PREFIX) => {
                 *known = Known::default();
-                known.prepare(connections, top_level, destination).await
+                known.prepare(connections, ticks, destination).await
             }
             prepared => prepared,
         }
@@ -46,18 +47,24 @@ impl Known {
     async fn prepare(
         &mut self,
         connections: &Connections,
-        top_level: u32,
+        ticks: u32,
         destination: &Destination,
     ) -> Result<(), AdminError> {
-        while self.levels <= top_level {
+        while self.levels <= ticks.ilog2() {
             let level = layout::level_topology(self.levels);
             connections.ensure(&level).await?;
             connections.keep(level);
             self.levels += 1;
         }
-        if self.epoch != connections.epoch() || self.exits_since.is_none_or(|since| since.elapsed() > EXIT_RENEWAL) {
+        if self.epoch != connections.epoch() || self.bound_since.is_none_or(|since| since.elapsed() > RENEWAL) {
+            self.entrances = 0;
             self.exits.clear();
-            (self.epoch, self.exits_since) = (connections.epoch(), Some(Instant::now()));
+            (self.epoch, self.bound_since) = (connections.epoch(), Some(Instant::now()));
+        }
+        while ticks & !self.entrances != 0 {
+            let level = (ticks & !self.entrances).ilog2();
+            connections.bind(&layout::entrance(level)).await?;
+            self.entrances |= 1 << level;
         }
         if !self.exits.contains(destination) {
             let exit = layout::exit_to(destination);

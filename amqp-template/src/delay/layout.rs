@@ -37,11 +37,15 @@ pub(super) fn level_topology(number: u32) -> Topology {
         // Together these make the broker keep a message until the next level has confirmed it.
         .with_argument("x-dead-letter-strategy", "at-least-once")
         .overflow(Overflow::RejectPublish);
-    let level = Topology::new()
-        .with(ExchangeBuilder::headers(&name).alternate(&next))
-        .with(queue)
-        .with(BindingBuilder::bind(name.as_str()).to(&name).where_all([(headers::bit(number), true)]));
+    let level =
+        Topology::new().with(ExchangeBuilder::headers(&name).alternate(&next)).with(queue).with(entrance(number));
     if number == 0 { level.with(bottom()) } else { level }
+}
+
+/// The binding of a level's queue to its exchange. Without it, messages skip the level and are early.
+pub(super) fn entrance(number: u32) -> Binding {
+    let name = level(number);
+    BindingBuilder::bind(name.as_str()).to(&name).where_all([(headers::bit(number), true)])
 }
 
 fn bottom() -> Topology {

@@ -55,7 +55,7 @@ impl Delayed {
         };
         let ticks = layout::ticks(delay);
         let started = Instant::now();
-        match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks.ilog2(), &destination)).await {
+        match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks, &destination)).await {
             Ok(Ok(())) => {}
             Ok(Err(AdminError::NotFound { text, .. })) if exchange.is_empty() && text.contains("no queue") => {
                 let returned = Returned::no_route("", &*routing_key, message);
