@@ -74,7 +74,7 @@ pub(crate) struct Context {
 pub(crate) struct Declared {
     /// The user's topology, which follows the configured mode.
     pub(crate) app: Topology,
-    /// The delay ladder, whose destinations may be gone for good.
+    /// The exits of the delay ladder, whose destinations may be gone for good.
     pub(crate) best_effort: Topology,
 }
 

@@ -15,7 +15,7 @@ pub(crate) struct Ladder(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
-    /// The levels below this exist. The connections declare them again after a reconnect.
+    /// The levels below this were declared. Renewing an entrance shows whether they still exist.
     levels: u32,
     epoch: u64,
     /// The levels, a bit each, and the destinations that were bound since `bound_since`.
@@ -51,9 +51,7 @@ impl Known {
         destination: &Destination,
     ) -> Result<(), AdminError> {
         while self.levels <= ticks.ilog2() {
-            let level = layout::level_topology(self.levels);
-            connections.ensure(&level).await?;
-            connections.keep(level);
+            connections.ensure(&layout::level_topology(self.levels)).await?;
             self.levels += 1;
         }
         if self.epoch != connections.epoch() || self.bound_since.is_none_or(|since| since.elapsed() > RENEWAL) {
