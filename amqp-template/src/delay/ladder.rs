@@ -67,7 +67,8 @@ impl Known {
         if !self.exits.contains(destination) {
             let exit = layout::exit_to(destination);
             connections.bind(&exit).await?;
-            connections.keep(exit);
+            // With the exchange, so that the exit is back for a send that has waited out a broker which lost everything.
+            connections.keep(layout::due_exchange().with(exit));
             self.exits.insert(destination.clone());
         }
         Ok(())

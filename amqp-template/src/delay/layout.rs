@@ -48,16 +48,17 @@ pub(super) fn entrance(number: u32) -> Binding {
     BindingBuilder::bind(name.as_str()).to(&name).where_all([(headers::bit(number), true)])
 }
 
+pub(super) fn due_exchange() -> Topology {
+    ExchangeBuilder::headers(DUE).into()
+}
+
 fn bottom() -> Topology {
     let recent = QueueBuilder::durable(RECENT)
         .quorum()
         .ttl(Duration::from_secs(24 * 60 * 60))
         .max_length(10_000)
         .max_length_bytes(64 << 20);
-    Topology::new()
-        .with(ExchangeBuilder::headers(DUE))
-        .with(recent)
-        .with(BindingBuilder::bind(RECENT).to(DUE).build().with_argument("x-match", "all"))
+    due_exchange().with(recent).with(BindingBuilder::bind(RECENT).to(DUE).build().with_argument("x-match", "all"))
 }
 
 pub(super) fn exit_to(destination: &Destination) -> Binding {
