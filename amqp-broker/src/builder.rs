@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::Broker;
-use crate::config::Config;
+use crate::config::{Config, is_exactly};
 use crate::wire::MIN_FRAME_MAX;
 
 /// A way in which the broker differs from RabbitMQ 4.2 with the delayed-message plugin. Profiles add up.
@@ -53,7 +53,7 @@ impl BrokerBuilder {
 
     /// Adds a user, who may use every virtual host. `guest` is always there, and works only from loopback.
     pub fn user(mut self, name: impl Into<String>, password: impl Into<String>) -> Self {
-        self.config.users.0.insert(name.into(), password.into());
+        self.config.users.0.insert(name.into(), is_exactly(password.into()));
         self
     }
 

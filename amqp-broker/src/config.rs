@@ -2,14 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) const GUEST: &str = "guest";
 pub(crate) const DEFAULT_VHOST: &str = "/";
 
-/// Passwords by user name.
+/// Whether a password is right. It is a function because a definitions file gives only a hash.
+pub(crate) type PasswordCheck = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
+
+pub(crate) fn is_exactly(password: String) -> PasswordCheck {
+    Arc::new(move |given| given == password.as_bytes())
+}
+
 #[derive(Clone)]
-pub(crate) struct Users(pub(crate) BTreeMap<String, String>);
+pub(crate) struct Users(pub(crate) BTreeMap<String, PasswordCheck>);
 
 impl fmt::Debug for Users {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -42,7 +49,7 @@ impl Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            users: Users([(GUEST.into(), GUEST.into())].into()),
+            users: Users([(GUEST.into(), is_exactly(GUEST.into()))].into()),
             vhosts: vec![DEFAULT_VHOST.into()],
             delay_plugin: true,
             rules_4_3: false,

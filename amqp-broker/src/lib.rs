@@ -14,6 +14,8 @@
 mod broker;
 mod builder;
 mod config;
+#[cfg(feature = "console")]
+mod console;
 mod engine;
 mod handle;
 mod model;
@@ -22,5 +24,7 @@ mod wire;
 
 pub use broker::Broker;
 pub use builder::{BrokerBuilder, Profile};
+#[cfg(feature = "console")]
+pub use console::{Console, DefinitionsError};
 pub use handle::BrokerHandle;
 pub use model::*;

@@ -37,6 +37,35 @@ struct Options {
     /// Block publishers while messages take more than this [default: 2147483648]
     #[arg(long, value_name = "BYTES")]
     memory_limit: Option<usize>,
+    #[cfg(feature = "console")]
+    #[command(flatten)]
+    console: ConsoleOptions,
+}
+
+#[cfg(feature = "console")]
+#[derive(Clone, clap::Args)]
+struct ConsoleOptions {
+    /// Serve the console and the management API on this address, such as 127.0.0.1:15672
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<SocketAddr>,
+    /// Load users, virtual hosts and topology from a JSON file that RabbitMQ exported
+    #[arg(long, value_name = "FILE")]
+    definitions: Option<std::path::PathBuf>,
+}
+
+#[cfg(feature = "console")]
+impl ConsoleOptions {
+    async fn apply(self, broker: &Broker) -> io::Result<Option<amqp_broker::Console>> {
+        if let Some(path) = &self.definitions {
+            let failed = |error: &dyn std::error::Error| io::Error::other(format!("{}: {error}", path.display()));
+            let json = std::fs::read(path).map_err(|error| failed(&error))?;
+            for skipped in broker.import_definitions(json).await.map_err(|error| failed(&error))? {
+                eprintln!("warning: {}: {skipped}", path.display());
+            }
+        }
+        let Some(address) = self.http else { return Ok(None) };
+        broker.console_on(address).await.map(Some)
+    }
 }
 
 impl Options {
@@ -79,8 +108,16 @@ fn stop_signal() -> io::Result<impl Future<Output = Option<()>>> {
 
 async fn serve(options: Options) -> io::Result<()> {
     let stop = stop_signal()?;
+    #[cfg(feature = "console")]
+    let console = options.console.clone();
     let broker = options.start().await?;
+    #[cfg(feature = "console")]
+    let console = console.apply(&broker).await?;
     println!("amqp-broker is listening on {}", broker.addr());
+    #[cfg(feature = "console")]
+    if let Some(console) = &console {
+        println!("Its console is at {}", console.url());
+    }
     eprintln!("It keeps everything in memory, and is for tests and development. Stop it with Ctrl-C.");
     stop.await;
     Ok(())

@@ -29,6 +29,8 @@ use self::channel::Channel;
 use self::clock::Clock;
 use self::connection::Connection;
 pub(crate) use self::connection::Link;
+#[cfg(feature = "console")]
+pub(crate) use self::control::AfterGet;
 use self::control::Faults;
 use self::dead_letter::DeadLetter;
 use self::exchange::Exchange;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::{Engine, ExchangeId, QueueId, VhostId};
-use crate::config::GUEST;
+use crate::config::{GUEST, PasswordCheck};
 use crate::wire::{Code, Failure, Result};
 use crate::{Counters, ExchangeSpec};
 
@@ -112,7 +112,7 @@ impl Engine {
         }
     }
 
-    pub(crate) fn add_user(&mut self, name: String, password: String) {
+    pub(crate) fn add_user(&mut self, name: String, password: PasswordCheck) {
         self.config.users.0.insert(name, password);
     }
 
@@ -122,6 +122,6 @@ impl Engine {
 
     pub(crate) fn accepts_login(&self, user: &str, password: &[u8], from: std::net::IpAddr) -> bool {
         let allowed_from_there = user != GUEST || from.to_canonical().is_loopback();
-        allowed_from_there && self.config.users.0.get(user).is_some_and(|known| known.as_bytes() == password)
+        allowed_from_there && self.config.users.0.get(user).is_some_and(|is_right| is_right(password))
     }
 }

@@ -1,5 +1,6 @@
 use super::Access::Change;
 use super::BrokerHandle;
+use crate::config::is_exactly;
 use crate::wire::properties::check_short;
 use crate::{Binding, ControlError, ExchangeSpec, Message, QueueSpec, QueuedMessage};
 
@@ -13,7 +14,7 @@ impl BrokerHandle {
 
     /// Creates a user, or changes the password of one.
     pub async fn add_user(&self, name: &str, password: &str) {
-        let (name, password) = (name.to_owned(), password.to_owned());
+        let (name, password) = (name.to_owned(), is_exactly(password.to_owned()));
         self.call(Change, |engine| engine.add_user(name, password)).await;
     }
 

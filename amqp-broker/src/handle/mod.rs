@@ -1,5 +1,7 @@
 //! The controls of a running broker.
 
+#[cfg(feature = "console")]
+mod console;
 mod faults;
 mod inspect;
 mod manage;

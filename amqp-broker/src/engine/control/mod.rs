@@ -1,8 +1,12 @@
 //! What a test or a console does to the engine, as opposed to a client.
 
+#[cfg(feature = "console")]
+mod console;
 mod faults;
 mod inspect;
 
+#[cfg(feature = "console")]
+pub(crate) use self::console::AfterGet;
 pub(super) use self::faults::Faults;
 use super::message::Head;
 use super::queue::Entry;

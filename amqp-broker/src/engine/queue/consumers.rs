@@ -167,7 +167,7 @@ impl Engine {
                 } else {
                     // A quorum queue drops a consumer with its last credit; a classic one at its next turn.
                     consumer.in_line =
-                        !(quorum && !consumer.no_ack && consumer.unacked + 1 == consumer.prefetch.into());
+                        !(quorum && !consumer.no_ack && consumer.unacked + 1 == usize::from(consumer.prefetch));
                     line.extend(consumer.in_line.then_some(id));
                     return Some(id);
                 }

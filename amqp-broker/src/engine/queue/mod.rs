@@ -1,6 +1,8 @@
 //! Queues: declaring, purging and deleting them.
 
 mod arguments;
+#[cfg(feature = "console")]
+mod console;
 mod consumers;
 mod dispatch;
 mod ready;

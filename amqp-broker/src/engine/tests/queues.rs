@@ -111,7 +111,7 @@ fn under_4_3_quorum_priorities_are_strict_and_transient_queues_are_refused() {
 #[test]
 fn guest_logs_in_only_from_loopback() {
     let mut rig = Rig::new(Config::default());
-    rig.engine.add_user("app".into(), "secret".into());
+    rig.engine.add_user("app".into(), crate::config::is_exactly("secret".into()));
     let (elsewhere, mapped_loopback) = ([192, 0, 2, 1].into(), "::ffff:127.0.0.1".parse().unwrap());
     assert!(!rig.engine.accepts_login("guest", b"guest", elsewhere));
     assert!(rig.engine.accepts_login("guest", b"guest", mapped_loopback));

@@ -1,0 +1,69 @@
+//! The record of what happened to messages.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::console::call::Call;
+use crate::console::error::{ApiError, Result};
+use crate::console::json::merged;
+use crate::{Event, Step};
+
+const LISTED: usize = 100;
+
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default)]
+    search: String,
+}
+
+/// The latest messages that have the text in their id, or in a key, exchange or queue on their way.
+pub(super) async fn list(call: Call) -> Result {
+    let search = call.query::<Search>()?.search.to_lowercase();
+    let mentions_it = |event: &Event| {
+        let texts = [event.message_id.as_ref(), event.queue.as_ref(), Some(&event.exchange), Some(&event.routing_key)];
+        texts.into_iter().flatten().any(|text| text.to_lowercase().contains(&search))
+    };
+    let mut journeys = BTreeMap::<u64, Vec<Event>>::new();
+    for event in call.host().await?.events().await {
+        journeys.entry(event.serial).or_default().push(event);
+    }
+    call.list(journeys.values().rev().filter(|events| events.iter().any(mentions_it)).take(LISTED).map(|events| {
+        json!({ "first": events.first().map(describe), "last": events.last().map(describe), "steps": events.len() })
+    }))
+}
+
+pub(super) async fn show(call: Call) -> Result {
+    let serial: u64 = call.segment("serial").parse().map_err(|_| ApiError::no_object())?;
+    call.list(call.host().await?.events().await.iter().filter(|event| event.serial == serial).map(describe))
+}
+
+fn describe(event: &Event) -> Value {
+    let step = match &event.step {
+        Step::Published => json!({ "step": "published" }),
+        Step::Delayed(delay) => json!({ "step": "delayed", "delay_ms": delay.as_millis() as u64 }),
+        Step::Routed => json!({ "step": "routed" }),
+        Step::Unroutable => json!({ "step": "unroutable" }),
+        Step::Refused => json!({ "step": "refused" }),
+        Step::Delivered { consumer, redelivered: false } => json!({ "step": "delivered", "consumer": consumer }),
+        Step::Delivered { consumer, redelivered: true } => json!({ "step": "redelivered", "consumer": consumer }),
+        Step::Acked => json!({ "step": "acked" }),
+        Step::Requeued => json!({ "step": "requeued" }),
+        Step::Rejected => json!({ "step": "rejected" }),
+        Step::Expired => json!({ "step": "expired" }),
+        Step::DeadLettered(reason) => json!({ "step": "dead_lettered", "reason": reason.as_str() }),
+        Step::Dropped(reason) => json!({ "step": "dropped", "reason": reason.as_str() }),
+        Step::Cycled => json!({ "step": "cycled" }),
+        Step::Purged => json!({ "step": "purged" }),
+    };
+    let place = json!({
+        "serial": event.serial,
+        "at_ms": event.at.as_millis() as u64,
+        "message_id": event.message_id,
+        "exchange": event.exchange,
+        "routing_key": event.routing_key,
+        "queue": event.queue,
+    });
+    merged(step, place)
+}

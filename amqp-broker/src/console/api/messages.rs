@@ -1,0 +1,171 @@
+//! Publishing, getting and peeking.
+
+use axum::Json;
+use axum::response::IntoResponse;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::console::call::{Body, Call};
+use crate::console::error::{ApiError, Result};
+use crate::console::json::{self, lenient, lenient_option, merged};
+use crate::engine::AfterGet;
+use crate::{ControlError, Message, Properties, QueuedMessage, Table};
+
+/// The page asks every second, so it gets only the start of a large body.
+const PEEK_BYTES: usize = 16 << 10;
+const MAX_PEEK_COUNT: usize = 1000;
+
+#[derive(Deserialize, Serialize)]
+#[serde(remote = "Properties", default = "Properties::default")]
+struct PropertyNames {
+    content_type: Option<String>,
+    content_encoding: Option<String>,
+    #[serde(deserialize_with = "json::read_table", skip_serializing)]
+    headers: Table,
+    #[serde(deserialize_with = "lenient_option")]
+    delivery_mode: Option<u8>,
+    #[serde(deserialize_with = "lenient_option")]
+    priority: Option<u8>,
+    correlation_id: Option<String>,
+    reply_to: Option<String>,
+    expiration: Option<String>,
+    message_id: Option<String>,
+    #[serde(deserialize_with = "lenient_option")]
+    timestamp: Option<u64>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    user_id: Option<String>,
+    app_id: Option<String>,
+    cluster_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Publish {
+    routing_key: String,
+    #[serde(with = "PropertyNames")]
+    properties: Properties,
+    payload: String,
+    payload_encoding: PayloadEncoding,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum PayloadEncoding {
+    String,
+    Base64,
+}
+
+pub(super) async fn publish(call: Call, Body(request): Body<Publish>) -> Result {
+    let Publish { routing_key, properties, payload, payload_encoding } = request;
+    let body = match payload_encoding {
+        PayloadEncoding::String => payload.into_bytes(),
+        PayloadEncoding::Base64 => BASE64_STANDARD
+            .decode(payload)
+            .map_err(|error| ApiError::bad_request(format!("the payload is not base64: {error}")))?,
+    };
+    if let Some(claimed) = properties.user_id.as_ref().filter(|&claimed| *claimed != call.user) {
+        let reason = format!("user_id property set to '{claimed}' but authenticated user was '{}'", call.user);
+        return Err(ApiError::bad_request(format!("406 PRECONDITION_FAILED - {reason}")));
+    }
+    let message = Message { exchange: call.exchange("name").into(), routing_key, properties, body: body.into() };
+    let routed =
+        call.parent_host().await?.publish(message).await.map_err(|error| refusal(error, "exchange_not_found"))?;
+    Ok(Json(json!({ "routed": routed })).into_response())
+}
+
+/// RabbitMQ does these requests through an AMQP channel, and passes on its errors whole.
+fn refusal(error: ControlError, when_missing: &str) -> ApiError {
+    match error {
+        ControlError::Refused { code: 404, .. } => ApiError::not_found(when_missing),
+        ControlError::Refused { code, text } => ApiError::bad_request(format!("{code} {text}")),
+        other => other.into(),
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Get {
+    #[serde(deserialize_with = "lenient")]
+    count: usize,
+    ackmode: AckMode,
+    encoding: Encoding,
+    #[serde(default, deserialize_with = "lenient_option")]
+    truncate: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AckMode {
+    AckRequeueTrue,
+    AckRequeueFalse,
+    RejectRequeueTrue,
+    RejectRequeueFalse,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    Auto,
+    Base64,
+}
+
+pub(super) async fn get(call: Call, Body(Get { count, ackmode, encoding, truncate }): Body<Get>) -> Result {
+    let after = match ackmode {
+        AckMode::AckRequeueFalse => AfterGet::Ack,
+        AckMode::RejectRequeueFalse => AfterGet::Reject,
+        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => AfterGet::Requeue,
+    };
+    let taken = call.parent_host().await?.get_and(call.segment("name"), count, after).await;
+    let described = taken.map_err(|error| refusal(error, "queue_not_found"))?.into_iter().map(|(queued, left)| {
+        merged(describe(&queued, encoding, truncate.unwrap_or(usize::MAX)), json!({ "message_count": left }))
+    });
+    Ok(Json(described.collect::<Value>()).into_response())
+}
+
+#[derive(Deserialize)]
+struct Peek {
+    count: Option<usize>,
+}
+
+pub(super) async fn peek(call: Call) -> Result {
+    let count = call.query::<Peek>()?.count.unwrap_or(1).min(MAX_PEEK_COUNT);
+    let messages = call.host().await?.peek(call.segment("name"), count).await?;
+    call.list(messages.iter().map(|queued| {
+        let body = &queued.message.body;
+        // Cutting text inside a character would make it look binary.
+        let shown = str::from_utf8(body).map_or(PEEK_BYTES, |text| text.floor_char_boundary(PEEK_BYTES));
+        merged(
+            describe(queued, Encoding::Auto, shown),
+            json!({ "serial": queued.serial, "is_truncated": body.len() > shown }),
+        )
+    }))
+}
+
+fn describe(QueuedMessage { message, redelivered, .. }: &QueuedMessage, encoding: Encoding, limit: usize) -> Value {
+    let shown = &message.body[..message.body.len().min(limit)];
+    let (payload, payload_encoding) = match str::from_utf8(shown) {
+        Ok(text) if encoding == Encoding::Auto => (text.to_owned(), "string"),
+        _ => (BASE64_STANDARD.encode(shown), "base64"),
+    };
+    json!({
+        "exchange": message.exchange,
+        "routing_key": message.routing_key,
+        "redelivered": redelivered,
+        "properties": describe_properties(&message.properties),
+        "payload_bytes": message.body.len(),
+        "payload": payload,
+        "payload_encoding": payload_encoding,
+    })
+}
+
+/// Those that are set. RabbitMQ writes `[]` if none is, and clients that parse its answers expect that.
+fn describe_properties(properties: &Properties) -> Value {
+    let Ok(Value::Object(mut fields)) = PropertyNames::serialize(properties, serde_json::value::Serializer) else {
+        return json!([]);
+    };
+    fields.retain(|_, value| !value.is_null());
+    if !properties.headers.is_empty() {
+        fields.insert("headers".into(), json::table(&properties.headers));
+    }
+    if fields.is_empty() { json!([]) } else { fields.into() }
+}

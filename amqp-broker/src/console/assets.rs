@@ -1,0 +1,27 @@
+//! The page's files, compiled into the binary.
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+
+/// `files!(type: a, b)` lists each file's path, media type and text.
+macro_rules! files {
+    ($($media_type:literal: $($name:literal),+;)+) => {
+        [$($((concat!("/assets/", $name), $media_type, include_str!(concat!("assets/", $name))),)+)+]
+    };
+}
+
+pub(super) fn router() -> Router {
+    let page = ("/", "text/html; charset=utf-8", include_str!("assets/index.html"));
+    let files = files! {
+        "image/svg+xml": "logo.svg";
+        "text/css; charset=utf-8": "base.css", "pages.css";
+        "text/javascript; charset=utf-8":
+            "actions.js", "api.js", "app.js", "bindings.js", "connections.js", "dialog.js", "dom.js", "exchanges.js",
+            "format.js", "graph.js", "journeys.js", "layout.js", "map.js", "messages.js", "overview.js", "queues.js",
+            "store.js", "widgets.js";
+    };
+    files.into_iter().chain([page]).fold(Router::new(), |router, (path, media_type, text)| {
+        router.route(path, get(move || async move { ([(CONTENT_TYPE, media_type)], text) }))
+    })
+}

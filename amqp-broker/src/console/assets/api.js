@@ -1,0 +1,45 @@
+// Calls to the broker's HTTP API, with the login that this tab keeps.
+
+const LOGIN = 'amqp-broker.login';
+
+export class ApiError extends Error {
+  constructor(status, reason) {
+    super(reason);
+    this.status = status;
+  }
+}
+
+export const isSignedIn = () => sessionStorage.getItem(LOGIN) !== null;
+export const signOut = () => sessionStorage.removeItem(LOGIN);
+
+export async function signIn(user, password) {
+  const login = btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`)));
+  await api('GET', 'whoami', undefined, login);
+  sessionStorage.setItem(LOGIN, login);
+}
+
+/** A template tag that escapes each value as one path segment. */
+export function path(parts, ...values) {
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+/** The API's name for an exchange, since a path segment cannot be empty. */
+export const exchangeId = (name) => name || 'amq.default';
+
+export async function api(method, url, body, login = sessionStorage.getItem(LOGIN)) {
+  const response = await fetch(`api/${url}`, {
+    method,
+    headers: { authorization: `Basic ${login}`, 'content-type': 'application/json' },
+    body: body === undefined ? undefined : JSON.stringify(body),
+    signal: AbortSignal.timeout(30_000),
+  });
+  const isJson = response.headers.get('content-type')?.includes('json');
+  const answer = isJson ? JSON.parse(await response.text(), keepLargeIntegers) : await response.text();
+  if (!response.ok) throw new ApiError(response.status, answer.reason ?? (answer || response.statusText));
+  return answer;
+}
+
+/** A 64-bit id in a header would lose its last digits as a JavaScript number. */
+function keepLargeIntegers(_key, value, context) {
+  return Number.isInteger(value) && !Number.isSafeInteger(value) && context ? context.source : value;
+}

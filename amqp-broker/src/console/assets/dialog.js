@@ -1,0 +1,66 @@
+// Modal forms. A refusal is shown in the form, which keeps what was typed.
+
+import { h } from './dom.js';
+import { refresh } from './store.js';
+import { button, toast } from './widgets.js';
+
+export const field = (label, control, hint) => h('label.field', h('span', label), control, hint && h('small', hint));
+export const input = (name, attributes) => h('input', { name, autocomplete: 'off', spellcheck: 'false', ...attributes });
+export const checkbox = (name, label, checked) => h('label.check', input(name, { type: 'checkbox', checked }), label);
+export const row = (...fields) => h('.row', fields);
+
+/** Each choice is `[value, label]`. */
+export function select(name, choices, chosen) {
+  return h('select', { name }, choices.map(([value, label]) => h('option', { value, selected: value === chosen }, label)));
+}
+
+export function jsonField(label, name, example) {
+  return field(label, h('textarea', { name, rows: 2, spellcheck: 'false', placeholder: JSON.stringify(example) }));
+}
+
+export function parseObject(label, text) {
+  let value;
+  try {
+    value = JSON.parse(text.trim() || '{}');
+  } catch (error) {
+    throw new Error(`${label}: ${error.message}`);
+  }
+  if (value === null || typeof value !== 'object' || Array.isArray(value)) throw new Error(`${label}: expected a JSON object`);
+  return value;
+}
+
+/** A form whose `submit` gets the values by name and whose failure appears above the buttons. */
+export function form(fields, buttons, submit) {
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    const element = event.currentTarget;
+    if (element.ariaBusy) return;
+    element.ariaBusy = 'true';
+    try {
+      await submit(Object.fromEntries(new FormData(element)));
+    } catch (error) {
+      element.querySelector('.problem').textContent = error.message;
+    } finally {
+      element.ariaBusy = null;
+    }
+  };
+  return h('form', { onsubmit }, fields, h('p.problem', { role: 'alert' }), h('footer', buttons));
+}
+
+/** `submit` returns the words that confirm it. */
+export function openDialog({ title, action, tone = 'primary', fields, submit }) {
+  const finish = async (values) => {
+    toast(await submit(values));
+    dialog.close();
+    refresh();
+  };
+  const buttons = [button('Cancel', () => dialog.close()), h('button', { class: tone }, action)];
+  const dialog = h('dialog', { 'aria-label': title }, h('h2', title), form(fields, buttons, finish));
+  dialog.onclose = () => dialog.remove();
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+export function confirmAction(action, consequence, submit) {
+  openDialog({ title: `${action}?`, action, tone: 'danger solid', fields: h('p', consequence), submit });
+}

@@ -1,0 +1,29 @@
+// Numbers, sizes and times as people read them.
+
+const whole = new Intl.NumberFormat('en');
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
+
+export const count = (value) => (value < 100_000 ? whole : compact).format(value);
+export const rate = (value) => `${compact.format(value)}/s`;
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+export const exchangeName = (name) => name || '(default)';
+
+export function bytes(value) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(value, 1)) / 10));
+  return `${Number((value / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB'][power]}`;
+}
+
+const UNITS = [['d', 86_400_000], ['h', 3_600_000], ['min', 60_000], ['s', 1000]];
+
+/** The two largest units: `15 min`, `1 h 30 min`, `250 ms`. */
+export function duration(ms) {
+  const index = UNITS.findIndex(([, size]) => ms >= size);
+  if (index < 0) return `${Math.round(ms)} ms`;
+  const [[unit, size], next] = UNITS.slice(index);
+  if (!next) return `${Number((ms / size).toFixed(1))} ${unit}`;
+  const rest = Math.floor((ms % size) / next[1]);
+  return `${Math.floor(ms / size)} ${unit}${rest ? ` ${rest} ${next[0]}` : ''}`;
+}
+
+export const valueText = (value) => (typeof value === 'string' && value ? value : JSON.stringify(value));
+export const tableText = (table) => Object.entries(table).map(([key, value]) => `${key}=${valueText(value)}`).join(', ');

@@ -1,0 +1,105 @@
+// Turns the broker's topology into groups of nodes and edges, few enough to draw.
+
+import { tableText } from './format.js';
+import { byName, place } from './layout.js';
+
+/** An exchange shows this many of the queues that only it feeds. The rest become one node. */
+const MAX_LEAVES = 6;
+/** amqp-rabbit's delay queues would fill the picture with 60 columns. */
+const DELAY_LADDER = 'amqp-rabbit.delay.';
+
+/** Returns the connected groups, and the nodes that have no route at all. */
+export function layOut(state, isWanted) {
+  const nodes = connect(state);
+  const wanted = new Set(nodes.filter((node) => isWanted(node.name)));
+  const isNear = (node) => wanted.has(node) || [...node.ins, ...node.outs].some((e) => wanted.has(e.from) || wanted.has(e.to));
+  const shown = foldLeaves(without(nodes, nodes.filter((node) => !isNear(node))));
+  const isLoose = (node) => node.ins.length + node.outs.length === 0;
+  return {
+    groups: components(shown.filter((node) => !isLoose(node))).map(place),
+    loose: shown.filter((node) => isLoose(node) && !(node.kind === 'exchange' && node.name.startsWith('amq.'))),
+  };
+}
+
+const newNode = (kind, name) => ({ kind, name, members: [], ins: [], outs: [] });
+
+function connect({ exchanges, queues, bindings }) {
+  const nodes = new Map();
+  const keyOf = (kind, name) => (name?.startsWith(DELAY_LADDER) ? 'ladder' : `${kind}:${name}`);
+  const find = (kind, name) => nodes.get(keyOf(kind, name));
+  for (const [kind, items] of [['exchange', exchanges.filter(({ name }) => name)], ['queue', queues]]) {
+    for (const item of items.toSorted(byName)) {
+      const key = keyOf(kind, item.name);
+      if (!nodes.has(key)) nodes.set(key, key === 'ladder' ? newNode(key, 'Delay queues') : newNode(kind, item.name));
+      nodes.get(key).members.push(item);
+    }
+  }
+  for (const binding of bindings) {
+    const label = binding.source.startsWith(DELAY_LADDER) ? 'when due' : binding.routing_key || tableText(binding.arguments);
+    join('binding', find('exchange', binding.source), find(binding.destination_type, binding.destination), label);
+  }
+  for (const { name, arguments: { 'alternate-exchange': alternate } } of exchanges) {
+    if (alternate) join('alternate', find('exchange', name), find('exchange', alternate), 'unrouted');
+  }
+  for (const { name, arguments: { 'x-dead-letter-exchange': exchange, 'x-dead-letter-routing-key': key } } of queues) {
+    if (exchange === undefined) continue;
+    // The default exchange is not drawn, so the route goes straight to the queue that the key names.
+    const [kind, target] = exchange ? ['exchange', exchange] : ['queue', key];
+    if (target === undefined) continue;
+    if (!find(kind, target)) nodes.set(keyOf(kind, target), newNode('missing', target));
+    join('dead', find('queue', name), find(kind, target), exchange && key);
+  }
+  return [...nodes.values()];
+}
+
+function join(kind, from, to, label) {
+  if (!from || !to || (from === to && from.kind === 'ladder')) return;
+  let edge = (from.outs.length < to.ins.length ? from.outs : to.ins).find((e) => e.from === from && e.to === to && e.kind === kind);
+  if (!edge) {
+    edge = { kind, from, to, labels: new Set() };
+    from.outs.push(edge);
+    to.ins.push(edge);
+  }
+  if (label) edge.labels.add(label);
+}
+
+function without(nodes, unwanted) {
+  const gone = new Set(unwanted);
+  const kept = nodes.filter((node) => !gone.has(node));
+  for (const node of kept) {
+    node.ins = node.ins.filter((edge) => !gone.has(edge.from));
+    node.outs = node.outs.filter((edge) => !gone.has(edge.to));
+  }
+  return kept;
+}
+
+/** Queues with the same one source and the same dead-letter route differ only in name, so most can share a node. */
+function foldLeaves(nodes) {
+  const [folded, stacks] = [[], []];
+  for (const source of nodes.filter((node) => node.kind === 'exchange')) {
+    const leaves = source.outs.map((edge) => edge.to).filter((node) => node.kind === 'queue' && node.ins.length === 1);
+    for (const [next, alike] of Map.groupBy(leaves, (leaf) => leaf.outs[0]?.to)) {
+      if (alike.length <= MAX_LEAVES) continue;
+      const rest = alike.sort(byName).slice(MAX_LEAVES - 2);
+      const stack = { ...newNode('stack', `${rest.length} more queues`), source, members: rest.flatMap((leaf) => leaf.members) };
+      join('binding', source, stack);
+      join('dead', stack, next);
+      folded.push(...rest);
+      stacks.push(stack);
+    }
+  }
+  return without([...nodes, ...stacks], folded);
+}
+
+function components(nodes) {
+  const seen = new Set();
+  return nodes.flatMap((start) => {
+    if (seen.has(start)) return [];
+    const group = new Set([start]);
+    for (const node of group) {
+      seen.add(node);
+      for (const edge of [...node.ins, ...node.outs]) group.add(edge.from).add(edge.to);
+    }
+    return [[...group]];
+  });
+}

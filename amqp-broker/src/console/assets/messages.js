@@ -1,0 +1,64 @@
+// Messages in a queue: body, properties, headers and death history.
+
+import { h } from './dom.js';
+import * as format from './format.js';
+import { badge, empty, facts, icon, link, muted, table } from './widgets.js';
+
+const SUMMARY_LENGTH = 160;
+
+export function messageList(messages) {
+  return messages.length > 0 ? h('.messages', messages.map(drawMessage)) : empty('No ready messages');
+}
+
+function drawMessage(message) {
+  const { headers = {}, ...properties } = Array.isArray(message.properties) ? {} : message.properties;
+  const deaths = deathsOf(headers);
+  const isShownAsDeath = (name) => deaths.length > 0 && /^x-(death$|(first|last)-death-)/.test(name);
+  const asText = (entries) => entries.map(([name, value]) => [name, format.valueText(value)]);
+  const otherHeaders = Object.entries(headers).filter(([name]) => !isShownAsDeath(name));
+  const isText = message.payload_encoding === 'string';
+  const route = [['exchange', link('exchange', message.exchange)], ['routing_key', format.valueText(message.routing_key)]];
+  return h(
+    'details.message',
+    { 'data-key': message.serial },
+    h(
+      'summary',
+      h('span.serial', `#${message.serial}`),
+      h('span.route', message.routing_key),
+      h('code.preview', isText ? message.payload.slice(0, SUMMARY_LENGTH) : muted('binary')),
+      deaths.length > 0 && badge(format.valueText(deaths[0].reason), 'bad'),
+      message.redelivered && badge('redelivered', 'warn'),
+      muted(format.bytes(message.payload_bytes)),
+    ),
+    h(
+      '.inside',
+      h(
+        'div',
+        h('h3', isText ? 'Body' : 'Body, as base64', message.is_truncated && ' (its start)'),
+        h('pre', message.payload),
+        deaths.length > 0 && [h('h3', 'Death history, newest first'), table(DEATH_COLUMNS, deaths)],
+        h('a.button', { href: `#/journeys/${message.serial}` }, icon('journey'), 'Follow its journey'),
+      ),
+      h(
+        'div',
+        h('h3', 'Properties'),
+        facts([...route, ...asText(Object.entries(properties))]),
+        otherHeaders.length > 0 && [h('h3', 'Headers'), facts(asText(otherHeaders))],
+      ),
+    ),
+  );
+}
+
+/** A client may send any value as `x-death`. What is not a history stays among the headers. */
+function deathsOf({ 'x-death': deaths }) {
+  const isDeath = (death) => typeof death?.queue === 'string' && typeof death.reason === 'string';
+  return Array.isArray(deaths) && deaths.every(isDeath) ? deaths : [];
+}
+
+const DEATH_COLUMNS = [
+  { title: 'Queue', cell: (death) => link('queue', death.queue) },
+  { title: 'Reason', cell: (death) => badge(death.reason, 'bad') },
+  { title: 'Routing keys', cell: (death) => [death['routing-keys'] ?? []].flat().map(format.valueText).join(', ') },
+  { title: 'First at', cell: (death) => Number.isInteger(death.time) && new Date(death.time * 1000).toLocaleString() },
+  { title: 'Times', numeric: true, cell: (death) => format.valueText(death.count) },
+];

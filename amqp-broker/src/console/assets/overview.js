@@ -1,0 +1,52 @@
+// The first page: totals and the topology.
+
+import { declareExchange, declareQueue } from './actions.js';
+import { h } from './dom.js';
+import * as format from './format.js';
+import { legend, topologyMap } from './map.js';
+import { rateOf, store } from './store.js';
+import { button, card, empty, filterBox, icon, sparkline, tile } from './widgets.js';
+
+/** The four figures of a virtual host or a queue. `key` names its history. */
+export function trafficTiles(subject, key, readyNote) {
+  const { publish, deliver_get } = subject.message_stats;
+  const consumers = subject.consumers.length ?? subject.consumers;
+  return [
+    tile('Ready', format.count(subject.messages_ready), readyNote, sparkline(key, 'ready')),
+    tile('Unacked', format.count(subject.messages_unacknowledged), format.plural(consumers, 'consumer'), sparkline(key, 'unacked')),
+    tile('Incoming', format.rate(rateOf(subject, 'publish')), `${format.count(publish)} in all`, sparkline(key, 'publish')),
+    tile('Delivered', format.rate(rateOf(subject, 'deliver_get')), `${format.count(deliver_get)} in all`, sparkline(key, 'deliver')),
+  ];
+}
+
+export const overview = {
+  draw(state) {
+    const { dead_letter, drop_unroutable, drop } = state.message_stats;
+    const losses = `${format.count(drop_unroutable)} unroutable · ${format.count(drop)} dropped`;
+    const map = topologyMap(state);
+    return [
+      h(
+        '.tiles',
+        trafficTiles(state, '', `in ${format.plural(state.queues.length, 'queue')}`),
+        tile('Dead-lettered', format.count(dead_letter), losses),
+      ),
+      card(
+        'Topology',
+        (map || store.filter) && [legend(), filterBox('Filter by name')],
+        map ?? (store.filter ? empty('No exchange or queue has that in its name') : welcome(state)),
+      ),
+    ];
+  },
+};
+
+function welcome({ amqp_port, user }) {
+  const url = `amqp://${encodeURIComponent(user)}:PASSWORD@${location.hostname}:${amqp_port}/${encodeURIComponent(store.vhost)}`;
+  return h(
+    '.welcome',
+    icon('overview'),
+    h('strong', 'Nothing is declared yet'),
+    h('p', 'Connect any AMQP 0-9-1 client. Its exchanges, queues and routes appear here as it declares them.'),
+    h('code', url),
+    h('.actions', button([icon('plus'), 'New exchange'], declareExchange), button([icon('plus'), 'New queue'], declareQueue)),
+  );
+}

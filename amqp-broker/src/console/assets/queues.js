@@ -1,0 +1,89 @@
+// The list of queues, and the page of one.
+
+import * as actions from './actions.js';
+import { api, path } from './api.js';
+import { bindingTable } from './bindings.js';
+import { consumerTable } from './connections.js';
+import { h } from './dom.js';
+import * as format from './format.js';
+import { messageList } from './messages.js';
+import { trafficTiles } from './overview.js';
+import { matchesFilter, rateOf, store } from './store.js';
+import { badge, button, card, empty, facts, filterBox, heading, icon, link, numberColumn, table, tile } from './widgets.js';
+
+const PEEK_COUNT = 50;
+
+const FEATURES = {
+  'x-message-ttl': (ms) => `TTL ${format.duration(ms)}`,
+  'x-expires': (ms) => `expires ${format.duration(ms)}`,
+  'x-max-length': (length) => `max ${format.count(length)}`,
+  'x-max-length-bytes': (size) => `max ${format.bytes(size)}`,
+  'x-max-priority': () => 'priority',
+  'x-single-active-consumer': (isOn) => isOn && 'single active',
+  'x-dead-letter-exchange': () => 'DLX',
+};
+
+function features(queue) {
+  const flags = [!queue.durable && 'transient', queue.exclusive && 'exclusive', queue.auto_delete && 'auto-delete'];
+  const fromArgument = ([name, describe]) => {
+    const text = name in queue.arguments && describe(queue.arguments[name]);
+    return text && badge(text, null, `${name}: ${queue.arguments[name]}`);
+  };
+  return h(
+    'span.badges',
+    badge(queue.type, queue.type === 'quorum' && 'info'),
+    flags.filter(Boolean).map((flag) => badge(flag)),
+    Object.entries(FEATURES).map(fromArgument),
+  );
+}
+
+const COLUMNS = [
+  { title: 'Name', cell: (queue) => link('queue', queue.name), sortBy: (queue) => queue.name },
+  { title: 'Features', cell: features },
+  numberColumn('Ready', (queue) => queue.messages_ready),
+  numberColumn('Unacked', (queue) => queue.messages_unacknowledged),
+  numberColumn('Consumers', (queue) => queue.consumers),
+  numberColumn('Incoming', (queue) => rateOf(queue, 'publish'), format.rate),
+  numberColumn('Delivered', (queue) => rateOf(queue, 'deliver_get'), format.rate),
+];
+
+export const queueList = {
+  draw: ({ queues }) => [
+    heading('Queues', filterBox('Filter by name'), button([icon('plus'), 'New queue'], actions.declareQueue)),
+    h('section.card', table(COLUMNS, queues.filter(({ name }) => matchesFilter(name)), empty(store.filter ? 'No queue has that in its name' : 'No queues yet'))),
+  ],
+};
+
+export const queuePage = {
+  load: (state, name) =>
+    state.queues.some((queue) => queue.name === name) && api('GET', path`console/messages/${store.vhost}/${name}?count=${PEEK_COUNT}`),
+
+  draw(state, name) {
+    const queue = state.queues.find((queue) => queue.name === name);
+    if (!queue) return empty('No such queue', `There is no queue named ${name} in this virtual host.`);
+    const bindings = state.bindings.filter((b) => b.source && b.destination_type === 'queue' && b.destination === name);
+    const { dead_letter, drop, redeliver } = queue.message_stats;
+    const messages = store.detail || [];
+    const scope = queue.messages_ready > messages.length ? `The first ${messages.length} of ${format.count(queue.messages_ready)}. ` : '';
+    return [
+      heading(
+        [h('span.title', name), features(queue)],
+        button([icon('send'), 'Publish here'], () => actions.publish('', name)),
+        button('Purge', () => actions.purge(queue), 'danger'),
+        button('Delete', () => actions.deleteQueue(queue), 'danger'),
+      ),
+      h(
+        '.tiles',
+        trafficTiles(queue, name, format.bytes(queue.message_bytes_ready)),
+        tile('Dead-lettered', format.count(dead_letter), `${format.count(redeliver)} redelivered · ${format.count(drop)} dropped`),
+      ),
+      card('Ready messages', h('span.muted', `${scope}Looking does not change the queue.`), messageList(messages)),
+      h(
+        '.columns',
+        card('Bindings', button([icon('plus'), 'Bind'], () => actions.bind({ queue: name })), bindingTable(bindings, 'source')),
+        card('Arguments', null, facts(Object.entries(queue.arguments).map(([key, value]) => [key, format.valueText(value)]))),
+      ),
+      card('Consumers', null, consumerTable(state, state.consumers.filter((consumer) => consumer.queue.name === name))),
+    ];
+  },
+};

@@ -1,0 +1,7 @@
+//! The console's HTTP side. `browser.py` tests the page.
+
+mod access;
+mod definitions;
+mod http;
+mod management;
+mod page_api;
