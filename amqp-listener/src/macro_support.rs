@@ -1,9 +1,9 @@
 //! What the code that `#[rabbit_listener]` writes refers to.
 //!
-//! The functions change nothing at run time. Each checks one part of a handler's signature and then hides that part's
-//! type, so a mistake is reported once, where it was made, and not again as "this is not a handler".
+//! The checks change nothing at run time. Each looks at one part of a handler's signature and hides it if it does not
+//! fit, so a mistake is reported once, where it was made, and not again as "this is not a handler".
 
-use std::sync::Arc;
+use std::{marker::PhantomData, sync::Arc};
 
 use crate::{FromDelivery, IntoOutcome, Listener};
 
@@ -19,25 +19,49 @@ pub trait SharedListener {
     fn listener(self: Arc<Self>) -> Listener;
 }
 
-/// A type that is known only if `Self` is an extractor.
-pub trait Parameter: Sized {
-    /// `Self`.
-    type Checked: Into<Self>;
+/// Passes on a parameter of type `T`, or an outcome of type `T` with its marker `M`.
+///
+/// Where `T` does not fit, the compiler passes over the inherent method and finds the one of [`Unfit`].
+pub struct Check<T, M = ()>(PhantomData<(T, M)>);
+
+impl<T, M> Check<T, M> {
+    /// The only value.
+    pub const NEW: Self = Self(PhantomData);
 }
 
-impl<T: FromDelivery> Parameter for T {
-    type Checked = T;
+impl<T: FromDelivery> Check<T> {
+    /// The parameter.
+    pub fn parameter(self, value: T) -> T {
+        value
+    }
 }
 
-/// Checks a parameter.
-pub fn parameter<T: Parameter>(value: T::Checked) -> T {
-    value.into()
+impl<T: IntoOutcome<M>, M> Check<T, M> {
+    /// The outcome.
+    pub fn outcome(self, returned: T) -> T {
+        returned
+    }
 }
 
-/// Checks a return type.
-pub fn outcome<R: IntoOutcome<M> + Send, M>(returned: R) -> impl IntoOutcome<M> + Send {
-    returned
+/// Methods that never compile. Their bounds give the error, and their signatures leave a valid handler behind.
+pub trait Unfit<T, M>: Sized {
+    /// Reports that `T` is no extractor.
+    fn parameter(self, _: String) -> T
+    where
+        T: FromDelivery,
+    {
+        unreachable!("an extractor has the inherent method")
+    }
+
+    /// Reports that `T` is no outcome.
+    fn outcome(self, _: T)
+    where
+        T: IntoOutcome<M>,
+    {
+    }
 }
+
+impl<T, M> Unfit<T, M> for Check<T, M> {}
 
 /// Checks that a handler's future can move between threads.
 pub fn sendable<F: Future + Send>(future: F) -> impl Future<Output = F::Output> + Send {

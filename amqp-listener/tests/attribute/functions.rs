@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use amqp_listener::{
     AckError, AckMode, Acknowledgment, Batch, BoxError, CircuitBreaker, Delivery, HandlerResult, ListenerState,
-    Message, Middleware, Next, Park, Payload, QueueBuilder, RetryPolicy, Settled, State, async_trait, rabbit_listener,
+    Message, Middleware, Next, Park, Payload, QueueBuilder, RetryPolicy, Settled, State, Topology, async_trait,
+    rabbit_listener,
 };
 
 use crate::{Fixture, Outcome, PATIENCE, Seen};
@@ -57,7 +58,7 @@ fn thread_id() -> String {
 
 #[tokio::test]
 async fn a_plain_function_runs_on_another_thread() -> Outcome {
-    let test = Fixture::start(Vec::<QueueBuilder>::new(), [thread_id::listener()]).await?;
+    let test = Fixture::start(Topology::new(), [thread_id::listener()]).await?;
     let theirs: String = test.app.template().convert_send_and_receive("", "threads", "?").timeout(PATIENCE).await?;
     assert!(theirs.starts_with("ThreadId") && theirs != thread_id());
     Ok(())
@@ -114,7 +115,7 @@ async fn everything(text: String, State(mark): State<char>) -> Result<String, Bo
 
 #[tokio::test]
 async fn options_reach_the_builder() -> Outcome {
-    let test = Fixture::start(Vec::<QueueBuilder>::new(), [everything::listener()]).await?;
+    let test = Fixture::start(Topology::new(), [everything::listener()]).await?;
     let listener = test.app.listener("echo").ok_or("no such id")?;
     assert_eq!((listener.health().state, listener.concurrency()), (ListenerState::Stopped, 8));
 
@@ -142,5 +143,19 @@ async fn a_batch_listener_from_a_macro_of_the_user() -> Outcome {
         test.app.template().convert_and_send("", "numbers", &number).await?;
     }
     assert_eq!(test.next().await?, "6");
+    Ok(())
+}
+
+#[rabbit_listener(bind(queue = "opaque"))]
+async fn r#loop(text: String) -> Result<impl serde::Serialize, BoxError> {
+    Ok([text])
+}
+
+#[tokio::test]
+async fn a_raw_name_and_a_return_type_that_has_no_name() -> Outcome {
+    let test = Fixture::start(Topology::new(), [r#loop::listener()]).await?;
+    assert!(test.app.listener("loop").is_some());
+    let reply: Vec<String> = test.app.template().convert_send_and_receive("", "opaque", "a").timeout(PATIENCE).await?;
+    assert_eq!(reply, ["a"]);
     Ok(())
 }

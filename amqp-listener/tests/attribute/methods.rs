@@ -7,7 +7,7 @@ use std::{
 };
 
 use amqp_listener::{
-    Message, Payload, QueueBuilder, SharedListener, SharedListeners, State, rabbit_handler, rabbit_listener,
+    Message, Payload, QueueBuilder, SharedListener, SharedListeners, State, Topology, rabbit_handler, rabbit_listener,
 };
 
 use crate::{Fixture, Outcome, PATIENCE, Seen};
@@ -37,7 +37,7 @@ impl Counter {
 #[tokio::test]
 async fn methods_share_their_value_with_its_other_owners() -> Outcome {
     let counter = Arc::new(Counter { queue: "add", total: 40.into() });
-    let test = Fixture::start(Vec::<QueueBuilder>::new(), counter.clone().listeners()).await?;
+    let test = Fixture::start(Topology::new(), counter.clone().listeners()).await?;
     let template = test.app.template();
     assert_eq!(test.app.listeners().iter().map(|it| it.id().to_owned()).collect::<Vec<_>>(), ["add", "reset"]);
 

@@ -80,7 +80,7 @@ impl Bind<'_> {
     }
 
     fn statements(&self, all: &[Self]) -> Result<TokenStream> {
-        self.check()?;
+        self.check(all)?;
         let framework = framework(Span::call_site());
         let [listener, builder, queue, exchange] = ["listener", "builder", "queue", "exchange"].map(local);
 
@@ -120,7 +120,7 @@ impl Bind<'_> {
         Ok(statements)
     }
 
-    fn check(&self) -> Result<()> {
+    fn check(&self, all: &[Self]) -> Result<()> {
         let get = |name| self.keys.get(name);
         let fail =
             |entry: &Entry, problem: &str| Err(Error::new(entry.key.span(), format!("`{}` {problem}", entry.key)));
@@ -147,7 +147,11 @@ impl Bind<'_> {
         {
             return fail(second, &format!("cannot be combined with `{}`: write a `bind(..)` for each", first.key));
         }
-        let kind = self.keys.value("kind").and_then(literals::text).map(|kind| kind.to_lowercase());
+        let kind = self.keys.value("kind").map_or(Some("direct".into()), literals::text);
+        // Without a `kind`, the exchange may be one that is declared elsewhere, of any type.
+        let is_known =
+            get("kind").is_some() || (get("declare_exchange").is_none() && !self.refers_back(all, "exchange", "keys"));
+        let kind = kind.filter(|_| is_known).map(|kind| kind.to_lowercase());
         match (kind.as_deref(), get("keys"), get("where_all").or(get("where_any"))) {
             (Some("topic"), None, _) => {
                 Err(Error::new(self.span, "a topic binding needs `keys`; `keys = \"#\"` matches every message"))

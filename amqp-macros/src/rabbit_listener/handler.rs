@@ -119,39 +119,36 @@ impl Handler {
                 arguments.push(quote!(#value.0));
             } else {
                 inputs.push(quote!(#value));
-                arguments.push(quote_spanned!(ty.span()=> #framework::macro_support::parameter::<#ty>(#value)));
+                arguments
+                    .push(quote_spanned!(ty.span()=> #framework::macro_support::Check::<#ty>::NEW.parameter(#value)));
             }
         }
 
-        let returned = local("returned");
-        let outcome = self.outcome(&returned);
-        let call = quote!(#owner #name(#(#arguments),*));
+        let awaited = self.is_async.then(|| quote!(.await));
+        let outcome = self.outcome(quote!(#owner #name(#(#arguments),*) #awaited));
         let share = self.receiver.map(|_| quote!(let #shared = ::std::sync::Arc::clone(&#shared);));
         let framework = framework(name.span());
         let endpoint = if self.is_async {
-            let future = local("future");
-            let sendable = quote_spanned!(name.span()=> #framework::macro_support::sendable);
-            quote!(move |#(#inputs),*| {
-                #share
-                let #future = async move { let #returned = #call.await; #outcome };
-                #sendable(#future)
-            })
+            let future = quote_spanned!(name.span()=> async move { #outcome });
+            let sendable = quote_spanned!(name.span()=> #framework::macro_support::sendable(#future));
+            quote!(move |#(#inputs),*| { #share #sendable })
         } else {
-            quote!(#framework::blocking(move |#(#inputs),*| { #share let #returned = #call; #outcome }))
+            quote!(#framework::blocking(move |#(#inputs),*| { #share #outcome }))
         };
-        quote!({ #(#markers)* #share #endpoint })
+        quote!({
+            #[allow(unused_imports)]
+            use #framework::macro_support::Unfit as _;
+            #(#markers)* #share #endpoint
+        })
     }
 
-    fn outcome(&self, returned: &Ident) -> TokenStream {
-        let (ty, span) = match &self.output {
-            ReturnType::Type(_, ty) if mentions_impl(ty.to_token_stream()) => {
-                (quote_spanned!(ty.span()=> _), ty.span())
-            }
-            ReturnType::Type(_, ty) => (ty.to_token_stream(), ty.span()),
-            ReturnType::Default => return quote!(#returned),
-        };
+    /// Checks what `call` returns, with any error at the return type.
+    fn outcome(&self, call: TokenStream) -> TokenStream {
+        let ReturnType::Type(_, ty) = &self.output else { return call };
+        let (span, ty) = (ty.span(), ty.to_token_stream());
+        let ty = if mentions_impl(ty.clone()) { quote_spanned!(span=> _) } else { ty };
         let framework = framework(span);
-        quote_spanned!(span=> #framework::macro_support::outcome::<#ty, _>(#returned))
+        quote_spanned!(span=> let __returned = #call; #framework::macro_support::Check::<#ty, _>::NEW.outcome(__returned))
     }
 }
 

@@ -18,8 +18,8 @@ pub(super) enum Takes {
     Names,
     /// A `bool`, or nothing for `true`.
     Flag,
-    /// A whole number from this one to `u16::MAX`.
-    Count(u16),
+    /// A whole number from 1 to `u16::MAX`.
+    Count,
     /// A count, or a range such as `"2-8"`.
     Concurrency,
     OneOf(&'static [&'static str]),

@@ -52,9 +52,7 @@ pub(super) fn nearest<'a>(written: &str, names: &[&'a str]) -> Option<&'a str> {
 pub(super) fn check(key: &Ident, takes: Takes, value: &Expr) -> Result<()> {
     let expected = match takes {
         Takes::Names => return check_names(key, value),
-        Takes::Count(least) => {
-            number(value).filter(|text| count(text) < Some(least)).map(|_| format!("a number from {least} to 65535"))
-        }
+        Takes::Count => number(value).filter(|text| count(text) < Some(1)).map(|_| "a number from 1 to 65535".into()),
         Takes::Concurrency => number(value)
             .filter(|text| !is_concurrency(text))
             .map(|_| "a number from 1 to 65535, or a range such as \"2-8\"".into()),
