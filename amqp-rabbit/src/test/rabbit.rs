@@ -1,17 +1,18 @@
 //! The fixture that works on any broker.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use amqp_core::internal::Connections;
 use parking_lot::Mutex;
 
-use super::{Broker, TestApp, calls::Calls, venue::Venue};
-use crate::{RabbitAdmin, RabbitConfig, RabbitTemplate};
+use super::{Broker, TestApp, calls::Calls, patience::DEFAULT_PATIENCE, venue::Venue};
+use crate::{RabbitAdmin, RabbitConfig, RabbitTemplate, Topology};
 
 /// A test's own, empty broker or virtual host, and the helpers that work on it. Cheap to clone.
 #[derive(Clone)]
 pub struct Rabbit {
     pub(super) shared: Arc<Shared>,
+    pub(super) patience: Duration,
 }
 
 pub(super) struct Shared {
@@ -32,7 +33,7 @@ impl Rabbit {
             apps: Mutex::default(),
             calls: Calls::default(),
         };
-        Self { shared: Arc::new(shared) }
+        Self { shared: Arc::new(shared), patience: DEFAULT_PATIENCE }
     }
 
     /// Default settings that lead to this test's broker.
@@ -58,6 +59,12 @@ impl Rabbit {
     /// Whether the test runs on the bundled broker, and not on `AMQP_TEST_URL`.
     pub fn is_bundled(&self) -> bool {
         self.shared.broker.is_some()
+    }
+
+    /// All that the test's admin and its apps have declared.
+    pub(super) fn declared(&self) -> Topology {
+        let templates = self.apps().into_iter().map(|app| app.template()).chain([self.template()]);
+        templates.fold(Topology::new(), |all, template| all.with(template.connections().declared_topology()))
     }
 
     pub(super) async fn close(&self) {

@@ -1,14 +1,16 @@
 //! What happened in a test, for whoever reads its failure.
 
-use std::fmt::Write;
+use std::{collections::BTreeSet, fmt::Write, time::Duration};
 
 use amqp_broker::{BrokerHandle, Event, Step};
 
-use super::Rabbit;
+use super::{Rabbit, dead_letter::ANONYMOUS_PARKING};
 
 /// The most lines in one section, and the most characters in one line.
 const LINES: usize = 60;
 const WIDTH: usize = 400;
+/// The broker may be what is wrong.
+const ASKING_TIME: Duration = Duration::from_secs(5);
 
 impl Rabbit {
     /// What has happened so far: where messages went, what handlers returned, and what is left in the queues.
@@ -28,11 +30,30 @@ impl Rabbit {
                 events.iter().filter(is_lost).map(Event::to_string).collect(),
             );
             section(&mut report, "Queues", 0, bundled_queues(broker).await);
+        } else {
+            report.push_str("Messages: only the bundled broker records each one's route\n");
+            let queues = tokio::time::timeout(ASKING_TIME, self.known_queues()).await;
+            section(&mut report, "Queues", 0, queues.unwrap_or_else(|_| vec!["the broker does not answer".into()]));
         }
         let (earlier, calls) = self.shared.calls.lines();
         section(&mut report, "Handlers", earlier, calls);
         section(&mut report, "Listeners", 0, self.listeners());
         report
+    }
+
+    /// AMQP cannot list queues, so this asks for those that were declared or listened to, and their parking queues.
+    async fn known_queues(&self) -> Vec<String> {
+        let listened = self.apps().into_iter().flat_map(|app| app.health().listeners).flat_map(|it| it.queues);
+        let mut names = BTreeSet::from_iter(listened.flat_map(|queue| [format!("{queue}.dlq"), queue]));
+        names.extend(self.declared().queues().map(|queue| queue.name.clone()).chain([ANONYMOUS_PARKING.into()]));
+        let mut lines = Vec::new();
+        for name in names {
+            lines.extend(match self.admin().queue_info(&name).await {
+                Ok(queue) => queue.map(|it| format!("{name:?}: {} ready, {} consumers", it.messages, it.consumers)),
+                Err(error) => Some(error.to_string()),
+            });
+        }
+        lines
     }
 
     fn listeners(&self) -> Vec<String> {

@@ -1,9 +1,12 @@
 //! Where a test runs, apart from all others. Dropping the venue removes what the test left.
 
+mod relay;
+mod turn;
 mod vhost;
 
 use amqp_broker::BrokerBuilder;
-use url::Url;
+use turn::Turn;
+use url::{Position, Url};
 use vhost::{Management, Vhost};
 
 use super::Broker;
@@ -21,6 +24,7 @@ pub(super) struct Venue {
 enum Isolation {
     Bundled(Broker),
     Vhost { _removed_on_drop: Vhost },
+    Turn { _ended_on_drop: Turn },
 }
 
 impl Venue {
@@ -37,10 +41,22 @@ impl Venue {
     pub(super) fn external(url: &str, management_url: Option<&str>) -> Result<Self, BoxError> {
         let config = RabbitConfig::from_url(url).map_err(|error| format!("AMQP_TEST_URL: {error}"))?;
         let mut url = Url::parse(url)?;
-        let management = Management::find(&config.connection, management_url)?.ok_or("no management API")?;
-        let vhost = management.create_vhost(&config.connection.credentials.username)?;
-        url.set_path(&vhost.name);
-        Self::new(url.into(), Isolation::Vhost { _removed_on_drop: vhost })
+        let management = Management::find(&config.connection, management_url)?;
+        match management.map(|api| api.create_vhost(&config.connection.credentials.username)) {
+            Some(Ok(vhost)) => {
+                url.set_path(&vhost.name);
+                return Self::new(url.into(), Isolation::Vhost { _removed_on_drop: vhost });
+            }
+            Some(Err(error)) if management_url.is_some() => {
+                return Err(format!("AMQP_TEST_MANAGEMENT_URL: {error}").into());
+            }
+            Some(Err(error)) => eprintln!("tests take turns, since they cannot have a virtual host each: {error}"),
+            None => {}
+        }
+        let turn = Turn::wait_for(config)?;
+        // The relay speaks TLS to the broker where that is asked for, so the URL's parameters stay with it.
+        let login = &url[Position::BeforeUsername..Position::BeforeHost];
+        Self::new(format!("amqp://{login}{}{}", turn.relay, url.path()), Isolation::Turn { _ended_on_drop: turn })
     }
 
     pub(super) fn broker(&self) -> Option<Broker> {
