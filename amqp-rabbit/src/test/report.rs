@@ -19,16 +19,8 @@ impl Rabbit {
         let mut report = String::from("\n---- what happened ----\n");
         if let Some(broker) = &self.shared.broker {
             let events = broker.events().await;
-            let is_lost = |event: &&Event| {
-                matches!(event.step, Step::Unroutable | Step::Refused | Step::Dropped(_) | Step::Cycled)
-            };
             section(&mut report, "Messages", 0, events.iter().map(Event::to_string).collect());
-            section(
-                &mut report,
-                "Unroutable or dropped",
-                0,
-                events.iter().filter(is_lost).map(Event::to_string).collect(),
-            );
+            section(&mut report, "Unroutable or dropped", 0, lost(&events));
             section(&mut report, "Queues", 0, bundled_queues(broker).await);
         } else {
             report.push_str("Messages: only the bundled broker records each one's route\n");
@@ -65,6 +57,19 @@ impl Rabbit {
             })
             .collect()
     }
+}
+
+fn lost(events: &[Event]) -> Vec<String> {
+    let routed = events.iter().filter(|event| event.step == Step::Routed && event.message_id.is_some());
+    let routed: BTreeSet<_> = routed.map(|event| (&event.message_id, &event.exchange, &event.routing_key)).collect();
+    let is_lost = |event: &&Event| match event.step {
+        // A parking queue is declared after the first copy has come back, and the second one gets there.
+        Step::Unroutable if event.routing_key.ends_with(".dlq") => {
+            !routed.contains(&(&event.message_id, &event.exchange, &event.routing_key))
+        }
+        _ => matches!(event.step, Step::Unroutable | Step::Refused | Step::Dropped(_) | Step::Cycled),
+    };
+    events.iter().filter(is_lost).map(Event::to_string).collect()
 }
 
 async fn bundled_queues(broker: &BrokerHandle) -> Vec<String> {

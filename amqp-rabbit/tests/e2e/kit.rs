@@ -4,6 +4,7 @@ mod expectations;
 mod idle;
 mod isolation;
 mod reports;
+mod speed;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -55,6 +55,7 @@ fn the_bundled_broker_adds_each_route() {
     let (journeys, lost) = failure.split_once("Unroutable or dropped:\n").unwrap();
     assert_says(journeys, &["any panic", r#"("m-1") was routed to "placed""#, r#"was routed to "placed.dlq""#]);
     assert_says(lost, &[r#"matched no queue from exchange "orders" with key "shiped""#]);
+    assert!(!lost.contains(r#"with key "placed.dlq""#), "the parked copy was not lost:\n{lost}");
 }
 
 #[test]
