@@ -1,0 +1,161 @@
+//! Long delays on the bundled broker's clock, with the plugin and without, and through faults.
+
+use amqp_rabbit::{prelude::*, test::*};
+use anyhow::Result;
+
+use crate::rig::*;
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(60 * 60);
+
+/// Checks that one message comes to "due" after `delay` and not before. The broker's clock also runs by itself, so
+/// the time that the test itself has taken is allowed for.
+async fn assert_due_after(broker: &Broker, delay: Duration, send: impl IntoFuture<Output = Result<(), SendError>>) {
+    let now = async || broker.overview().await.clock;
+    let started = now().await;
+    send.await.expect("not sent");
+    broker.advance(delay.saturating_sub(Duration::from_millis(5) + (now().await - started))).await;
+    let early = broker.purge("due").await.expect("no queue");
+    assert!(early == 0 || now().await - started >= delay, "early after a delay of {delay:?}");
+    broker.advance(now().await.saturating_sub(started).min(MINUTE) + Duration::from_millis(50)).await;
+    assert_eq!(early + broker.purge("due").await.expect("no queue"), 1, "late after a delay of {delay:?}");
+}
+
+async fn declare(config: RabbitConfig) -> Result<RabbitTemplate> {
+    let template = connect(config, &[]).await?;
+    let delayed = Topology::from(ExchangeBuilder::fanout("delayed").delayed());
+    template.admin().declare(fanout("due").with(delayed).with(BindingBuilder::bind("due").to("delayed"))).await?;
+    Ok(template)
+}
+
+async fn delays_from_10_ms_to_30_days(rabbit: &Rabbit, broker: &Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let around_levels =
+        [0, 1, 2, 7, 13, 20, 27].into_iter().flat_map(|level| [10 << level, (10 << level) + 1, (20 << level) - 10]);
+    for delay in around_levels.map(Duration::from_millis).map(|delay| delay.min(amqp_rabbit::MAX_DELAY)) {
+        for exchange in ["", "due", "delayed"] {
+            assert_due_after(broker, delay, template.convert_and_send(exchange, "due", &1).delay(delay)).await;
+        }
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn with_the_plugin_delays_from_10_ms_to_30_days_are_on_time(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    delays_from_10_ms_to_30_days(&rabbit, &broker).await
+}
+
+#[rabbit_test(broker = Broker::builder().profile(Profile::WithoutDelayPlugin))]
+async fn without_the_plugin_delays_from_10_ms_to_30_days_are_on_time(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    delays_from_10_ms_to_30_days(&rabbit, &broker).await
+}
+
+#[rabbit_test]
+async fn a_mandatory_send_to_a_plugin_exchange_is_not_returned_and_needs_no_ladder(
+    rabbit: Rabbit,
+    broker: Broker,
+) -> Result<()> {
+    let (record, mut returns) = Seen::new();
+    let template = declare(rabbit.config()).await?.on_return(record);
+    assert_due_after(&broker, HOUR, template.convert_and_send("delayed", "", &1).mandatory().delay(HOUR)).await;
+    template.flush().await;
+    assert!(returns.so_far().is_empty());
+    assert_eq!(broker.queues().await.len(), 1);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_plugin_exchange_of_another_service_delivers_once(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let _owner = declare(rabbit.config()).await?;
+    assert_due_after(&broker, HOUR, rabbit.template().convert_and_send("delayed", "", &1).delay(HOUR)).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_delayed_exchange_that_exists_as_a_plain_one_uses_the_ladder(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    broker.declare_exchange(amqp_broker::ExchangeSpec::new("delayed", "fanout")).await?;
+    let template = declare(rabbit.config()).await?;
+    assert_due_after(&broker, HOUR, template.convert_and_send("delayed", "", &1).delay(HOUR)).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_delay_can_come_from_a_post_processor_or_springs_header(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let delaying = template.clone().before_publish(|message: &mut Message| message.properties.delay = Some(HOUR));
+    for exchange in ["due", "delayed"] {
+        assert_due_after(&broker, HOUR, delaying.convert_and_send(exchange, "", &1)).await;
+        assert_due_after(&broker, HOUR, template.convert_and_send(exchange, "", &1).header("x-delay", 3_600_000)).await;
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_short_expiration_does_not_make_a_message_early(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    assert_due_after(&broker, HOUR, template.convert_and_send("due", "", &1).expiration(MINUTE * 5).delay(HOUR)).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_pending_delay_survives_its_sender_and_a_restart(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let send_and_restart = async {
+        template.convert_and_send("due", "", &1).delay(HOUR).await?;
+        template.close().await;
+        broker.advance(HOUR / 2).await;
+        broker.restart(Keep::Durable).await;
+        Ok(())
+    };
+    assert_due_after(&broker, HOUR, send_and_restart).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn the_ladder_is_back_after_the_broker_has_lost_it(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let (send, mut events) = (|| template.convert_and_send("due", "", &1).delay(HOUR), template.events());
+    send().await?;
+    broker.restart(Keep::Nothing).await;
+    until_disconnected(&mut events, amqp_rabbit::ConnectionRole::Publishing).await;
+    assert_due_after(&broker, HOUR, send()).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_level_that_was_deleted_is_declared_again_and_nothing_is_early(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let send = || template.convert_and_send("due", "", &1).delay(HOUR);
+    assert_due_after(&broker, HOUR, send()).await;
+    template.admin().delete_queue("amqp-rabbit.delay.18").await?;
+    assert_due_after(&broker, HOUR, send()).await;
+
+    broker.delete_queue("amqp-rabbit.delay.18").await?;
+    eventually(|| async { send().await.is_ok() && broker.queue("amqp-rabbit.delay.18").await.is_some() }).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_pending_delay_reaches_an_anonymous_queue_after_a_reconnect(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let (template, queue) = (connect(rabbit.config(), &[]).await?, QueueBuilder::anonymous().build());
+    template.admin().declare(&queue).await?;
+    template.convert_and_send("", &queue, &1).delay(HOUR).await?;
+    let mut events = template.events();
+    broker.drop_connections().await;
+    until_connected(&mut events, amqp_rabbit::ConnectionRole::Consuming).await;
+    broker.advance(HOUR + MINUTE).await;
+    assert_eq!(drain::<u32>(&template, &queue.name).await?, [1]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_send_that_waits_out_the_loss_of_the_ladder_is_never_early(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let (send, mut events) = (|| template.convert_and_send("due", "", &1).delay(HOUR), template.events());
+    send().await?;
+    broker.refuse_connections().await;
+    broker.restart(Keep::Nothing).await;
+    until_disconnected(&mut events, amqp_rabbit::ConnectionRole::Publishing).await;
+    assert_due_after(&broker, HOUR, async { tokio::join!(send().into_future(), broker.accept_connections()).0 }).await;
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Delayed sends.
+
+mod clock;
+mod delivery;
+mod format;

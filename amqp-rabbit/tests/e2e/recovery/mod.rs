@@ -1,0 +1,5 @@
+//! Opening connections, and getting them back.
+
+mod outages;
+mod silence;
+mod starting;

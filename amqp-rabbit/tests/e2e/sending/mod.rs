@@ -1,0 +1,7 @@
+//! Sends and their outcomes.
+
+mod faults;
+mod isolation;
+mod messages;
+mod outcomes;
+mod packing;

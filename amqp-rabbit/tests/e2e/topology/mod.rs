@@ -1,0 +1,4 @@
+//! Declaring topology, and `RabbitAdmin`.
+
+mod admin;
+mod modes;
