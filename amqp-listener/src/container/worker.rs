@@ -98,9 +98,9 @@ impl Worker {
             container.meters.attempt_ended(&span, &result, started);
 
             let (mut again, mut longest_pause, mut exhausted) = (Vec::new(), Duration::ZERO, false);
-            let mut results = Results::new(result, jobs, container.plan.batch.is_some());
+            let mut results = span.in_scope(|| Results::new(result, delivery));
             for job in jobs.drain(..) {
-                let Some(result) = results.next(&job) else {
+                let Some(result) = results.next() else {
                     again.push(job);
                     continue;
                 };
@@ -143,27 +143,36 @@ impl Drop for Worker {
 
 /// One call through the middleware, the handler and the error handler.
 async fn attempt(delivery: Delivery<'_>) -> HandlerResult {
-    match (Next::first(delivery).run().await, &delivery.plan.on_error) {
-        (Err(error), Some(on_error)) => {
-            catch_unwind(AssertUnwindSafe(|| on_error(delivery, error.clone()))).unwrap_or(Err(error))
-        }
-        (result, _) => result,
+    match Next::first(delivery).run().await {
+        Err(error) if !has_defective_members(delivery) => handle_error(delivery, error),
+        result => result,
     }
+}
+
+fn handle_error(delivery: Delivery<'_>, error: HandlerError) -> HandlerResult {
+    let Some(on_error) = &delivery.plan.on_error else { return Err(error) };
+    catch_unwind(AssertUnwindSafe(|| on_error(delivery, error.clone()))).unwrap_or(Err(error))
+}
+
+fn has_defective_members(delivery: Delivery<'_>) -> bool {
+    delivery.plan.batch.is_some() && delivery.jobs.iter().any(|job| job.defect.get().is_some())
 }
 
 /// Deals the result of one call out to its messages.
 enum Results {
     /// The batch had members that do not decode, so the handler has not run.
-    Defects,
+    Defects(std::vec::IntoIter<Option<Result<(), HandlerError>>>),
     All(Result<Option<Box<amqp_core::Message>>, HandlerError>),
     Each(std::vec::IntoIter<Result<(), HandlerError>>),
 }
 
 impl Results {
-    fn new(result: HandlerResult, jobs: &[Job], is_batch: bool) -> Self {
-        if is_batch && jobs.iter().any(|job| job.defect.get().is_some()) {
-            return Self::Defects;
+    fn new(result: HandlerResult, delivery: Delivery<'_>) -> Self {
+        if has_defective_members(delivery) {
+            let judge = |member: Delivery<'_>| Some(handle_error(member, member.job.defect.get()?.clone()).map(drop));
+            return Self::Defects(Vec::from_iter(delivery.each().map(judge)).into_iter());
         }
+        let jobs = delivery.jobs;
         match result.map(|outcome| outcome.0) {
             Ok(OutcomeKind::Done) => Self::All(Ok(None)),
             Ok(OutcomeKind::Reply(reply)) => Self::All(Ok(Some(reply))),
@@ -177,9 +186,9 @@ impl Results {
     }
 
     /// `None` if the job has not had its turn.
-    fn next(&mut self, job: &Job) -> Option<Result<Option<Box<amqp_core::Message>>, HandlerError>> {
+    fn next(&mut self) -> Option<Result<Option<Box<amqp_core::Message>>, HandlerError>> {
         match self {
-            Self::Defects => job.defect.get().cloned().map(Err),
+            Self::Defects(results) => results.next()?.map(|result| result.map(|()| None)),
             Self::All(Ok(reply)) => Some(Ok(reply.take())),
             Self::All(Err(error)) => Some(Err(error.clone())),
             Self::Each(results) => results.next().map(|result| result.map(|()| None)),
