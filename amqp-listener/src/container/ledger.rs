@@ -27,16 +27,22 @@ pub(super) struct Inbox {
 pub(crate) struct Receipt {
     inbox: Arc<Inbox>,
     tag: u64,
-    /// How many parts are unsettled, and the gravest settlement among the others.
-    parts: Option<Arc<Mutex<(usize, Settlement)>>>,
+    parts: Option<Arc<Mutex<Parts>>>,
     settled: AtomicBool,
+}
+
+/// What the parts of one batch message share.
+struct Parts {
+    unsettled: usize,
+    gravest: Settlement,
+    copied: bool,
 }
 
 impl Receipt {
     /// One receipt for each part. The delivery is settled when all are.
     pub(super) fn split(self: Arc<Self>, count: usize) -> impl Iterator<Item = Arc<Self>> {
         self.settled.store(count > 0, Ordering::Relaxed);
-        let parts = Some(Arc::new(Mutex::new((count, Settlement::Ack))));
+        let parts = Some(Arc::new(Mutex::new(Parts { unsettled: count, gravest: Settlement::Ack, copied: false })));
         (0..count).map(move |_| {
             Arc::new(Self { inbox: self.inbox.clone(), tag: self.tag, parts: parts.clone(), settled: false.into() })
         })
@@ -48,9 +54,9 @@ impl Receipt {
             return;
         }
         if let Some(parts) = &self.parts {
-            let (left, gravest) = &mut *parts.lock();
-            (*left, *gravest) = (*left - 1, settlement.max(*gravest));
-            if *left > 0 {
+            let Parts { unsettled, gravest, .. } = &mut *parts.lock();
+            (*unsettled, *gravest) = (*unsettled - 1, settlement.max(*gravest));
+            if *unsettled > 0 {
                 return;
             }
             settlement = *gravest;
@@ -60,6 +66,11 @@ impl Receipt {
         if settled.len() == 1 || settled.len() == self.inbox.full_batch.load(Ordering::Relaxed) {
             self.inbox.changed.notify_one();
         }
+    }
+
+    /// Takes on the duty to copy the whole delivery. `false` if another of its parts has.
+    pub(super) fn claim_copy(&self) -> bool {
+        self.parts.as_ref().is_none_or(|parts| !std::mem::replace(&mut parts.lock().copied, true))
     }
 
     /// Whether a settlement can still reach the broker. If not, the broker has taken the delivery back.

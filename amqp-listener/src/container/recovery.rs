@@ -31,15 +31,20 @@ impl Failed {
 
 impl Container {
     pub(super) async fn recover(self: &Arc<Self>, job: Job, error: &HandlerError) {
-        self.secure(Failed::new(job, error, None)).await;
+        self.secure(job, error, None).await;
     }
 
     pub(super) async fn retry_later(self: &Arc<Self>, job: Job, error: HandlerError, delay: Duration) {
-        self.secure(Failed::new(job, &error, Some(delay))).await;
+        self.secure(job, &error, Some(delay)).await;
     }
 
     /// The first try holds the handler's slot, which keeps the order. Later ones hold only a prefetch slot.
-    async fn secure(self: &Arc<Self>, failed: Failed) {
+    async fn secure(self: &Arc<Self>, job: Job, error: &HandlerError, retry_after: Option<Duration>) {
+        // The original of a part is its whole batch, which stays unacked until the first copy is safe.
+        if job.original.is_some() && !job.receipt.claim_copy() {
+            return job.receipt.settle(Settlement::Ack);
+        }
+        let failed = Failed::new(job, error, retry_after);
         let tried = tokio::select! {
             biased;
             tried = self.try_secure(&failed) => tried,
