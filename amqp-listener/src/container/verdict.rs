@@ -47,7 +47,7 @@ impl Container {
             (Err(TryRecvError::Closed), Ok(_)) => self.fail(job, token_dropped()).await,
             (Err(TryRecvError::Empty), Ok(reply)) => {
                 tokio::spawn(self.clone().await_token(job, token, reply).in_current_span());
-                Conclusion::Succeeded
+                Conclusion::Neutral
             }
         }
     }
@@ -90,6 +90,7 @@ impl Container {
         match conclusion {
             Conclusion::Again(job, pause) if self.rest(pause).await => self.enqueue(vec![*job]),
             Conclusion::Exhausted => self.count_exhaustion(),
+            Conclusion::Succeeded if self.backlog.lock().breaker.succeeded() => self.breaker_closed(),
             _ => {}
         }
     }
