@@ -70,6 +70,11 @@ impl Backlog {
         self.running == 0 && self.ready.is_empty()
     }
 
+    /// Whether the breaker holds anything back. Once its pause is over, the next message to come is tried at once.
+    pub(super) fn is_throttled(&self) -> bool {
+        self.breaker.next_trial().is_some_and(|trial| !self.is_idle() || Instant::now() < trial)
+    }
+
     /// How many more handler calls could start now.
     pub(super) fn openings(&self) -> usize {
         let calls = self.ready.len().div_ceil(self.batch.map_or(1, |(size, _)| size.into()));

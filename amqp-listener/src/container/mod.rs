@@ -100,7 +100,7 @@ impl Container {
                 Status::Interrupted(reason) => Some(format!("lost its subscription to queue '{queue}': {reason}")),
                 Status::Failed(error) => Some(format!("cannot subscribe to queue '{queue}': {error}")),
             });
-        let throttled = self.backlog.lock().breaker.next_trial().is_some();
+        let throttled = self.backlog.lock().is_throttled();
         let (state, reason) = match *self.phase.borrow() {
             Phase::Stopped => (ListenerState::Stopped, None),
             Phase::Paused => (ListenerState::Paused, None),
