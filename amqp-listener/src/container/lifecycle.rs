@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use amqp_core::{BrokerError, Event, internal::deadline};
+use futures::FutureExt;
 use tokio::{runtime::Handle, task::JoinSet, time::Instant};
 
 use super::{
@@ -19,6 +20,14 @@ const HAND_BACK_TIME: Duration = Duration::from_millis(250);
 pub(super) struct Tasks {
     subscriptions: JoinSet<()>,
     workers: JoinSet<()>,
+    /// Each worker holds a clone for as long as it lives.
+    pulse: Arc<()>,
+}
+
+impl Tasks {
+    pub(super) fn has_lost_workers(&self) -> bool {
+        Arc::strong_count(&self.pulse) <= self.workers.len()
+    }
 }
 
 impl Container {
@@ -76,7 +85,8 @@ impl Container {
         }
         let runtime = self.plan.runtime.clone().unwrap_or_else(Handle::current);
         for _ in tasks.workers.len()..self.concurrency().into() {
-            tasks.workers.spawn_on(worker::work(self.clone()), &runtime);
+            let (work, pulse) = (worker::work(self.clone()), tasks.pulse.clone());
+            tasks.workers.spawn_on(work.map(|()| drop(pulse)), &runtime);
         }
         self.backlog.lock().dispatching = true;
         self.wake_all_workers();
@@ -104,7 +114,7 @@ impl Container {
     /// Asks it to stop, without waiting.
     pub(crate) fn abandon(&self) {
         self.halt(Phase::Stopped);
-        let Tasks { subscriptions, workers } = &mut *self.tasks.lock();
+        let Tasks { subscriptions, workers, .. } = &mut *self.tasks.lock();
         subscriptions.detach_all();
         workers.detach_all();
     }
@@ -119,7 +129,7 @@ impl Container {
     async fn run_down(&self, by: Instant) -> bool {
         let _transition = self.transition.lock().await;
         self.halt(Phase::Stopped);
-        let Tasks { mut subscriptions, mut workers } = std::mem::take(&mut *self.tasks.lock());
+        let Tasks { mut subscriptions, mut workers, .. } = std::mem::take(&mut *self.tasks.lock());
         if subscriptions.is_empty() {
             return true;
         }

@@ -101,9 +101,13 @@ impl Container {
                 Status::Failed(error) => Some(format!("cannot subscribe to queue '{queue}': {error}")),
             });
         let throttled = self.backlog.lock().is_throttled();
+        let has_lost_workers = self.tasks.lock().has_lost_workers();
         let (state, reason) = match *self.phase.borrow() {
             Phase::Stopped => (ListenerState::Stopped, None),
             Phase::Paused => (ListenerState::Paused, None),
+            Phase::Running if has_lost_workers => {
+                (ListenerState::Stopped, Some("its handlers' tasks have ended: has their runtime shut down?".into()))
+            }
             Phase::Running if unsubscribed.is_some() => (ListenerState::Recovering, unsubscribed),
             Phase::Running if throttled => (ListenerState::Throttled, Some("its circuit breaker is open".into())),
             Phase::Running => {
