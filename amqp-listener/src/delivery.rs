@@ -1,6 +1,9 @@
 //! A received message on its way through a listener.
 
-use std::{fmt, sync::Arc, sync::OnceLock};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+};
 
 use amqp_core::{DeliveryInfo, Message};
 use amqp_template::RabbitTemplate;
@@ -22,6 +25,8 @@ pub(crate) struct Job {
     pub(crate) receipt: Arc<Receipt>,
     /// Set if this attempt took an `Acknowledgment`. It hears when that is used, and closes when it is dropped.
     pub(crate) token: Mutex<Option<oneshot::Receiver<()>>>,
+    /// Set once a blocking handler has it. A thread cannot be cancelled, so no time-out applies.
+    pub(crate) blocks: AtomicBool,
 }
 
 /// What extractors, middleware and error handlers see of one handler call.

@@ -24,7 +24,17 @@ pub(super) fn admit(
     let Incoming { mut message, info, readable } = incoming;
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
         let defect = defect.map(OnceLock::from).unwrap_or_default();
-        let mut job = Job { message, info, original, defect, key: None, received, receipt, token: Mutex::new(None) };
+        let mut job = Job {
+            message,
+            info,
+            original,
+            defect,
+            key: None,
+            received,
+            receipt,
+            token: Mutex::new(None),
+            blocks: false.into(),
+        };
         if let Some(key_of) = &plan.key_of {
             match guarded(|| Ok(key_of(Delivery::new(&job, plan)))) {
                 Ok(key) => job.key = key,

@@ -52,7 +52,6 @@ pub struct Needs {
     /// A parameter that sees one message only.
     pub(crate) single: Option<&'static str>,
     pub(crate) replies: bool,
-    pub(crate) blocking: bool,
 }
 
 impl Needs {

@@ -73,7 +73,6 @@ impl Handler<ByType> for ByType {
             all.states.extend(needs.states);
             all.acknowledgments = all.acknowledgments.max(needs.acknowledgments);
             all.batch |= needs.batch;
-            all.blocking |= needs.blocking;
         }
         all
     }

@@ -1,6 +1,10 @@
 //! Code that runs around handlers.
 
-use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    fmt,
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering},
+};
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -58,8 +62,11 @@ impl<'a> Next<'a> {
             (_, Some(limit)) => {
                 // The innermost limit is the first to pass, so middleware sees the handler's time-out.
                 let allowed = limit.saturating_add(limit / 10 * rest.len() as u32);
-                let timed_out = |_| HandlerError::retry(format!("the handler timed out after {limit:?}"));
-                tokio::time::timeout(allowed, call).await.map_err(timed_out)?
+                match tokio::time::timeout(allowed, &mut call).await {
+                    Ok(ended) => ended,
+                    Err(_) if delivery.job.blocks.load(Ordering::Relaxed) => call.await,
+                    Err(_) => return Err(HandlerError::retry(format!("the handler timed out after {limit:?}"))),
+                }
             }
         };
         ended.unwrap_or_else(|panic| Err(HandlerError::panicked(&*panic)))

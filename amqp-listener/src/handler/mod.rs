@@ -5,7 +5,11 @@ mod error;
 mod middleware;
 mod outcome;
 
-use std::{marker::PhantomData, panic::resume_unwind, sync::Arc};
+use std::{
+    marker::PhantomData,
+    panic::resume_unwind,
+    sync::{Arc, atomic::Ordering},
+};
 
 pub use by_type::ByType;
 pub use error::{Disposition, HandlerError};
@@ -85,6 +89,7 @@ macro_rules! handlers {
                 async move {
                     $(let $arg = $arg::from_delivery(delivery)?;)*
                     let function = self.0.clone();
+                    delivery.job.blocks.store(true, Ordering::Relaxed);
                     run_blocking(move || function($($arg),*)).await.into_outcome(delivery.template().converters())
                 }
                 .boxed()
@@ -92,7 +97,7 @@ macro_rules! handlers {
 
             fn needs(&self) -> Needs {
                 #[allow(unused_mut)]
-                let mut needs = Needs { replies: R::replies(), blocking: true, ..Needs::default() };
+                let mut needs = Needs { replies: R::replies(), ..Needs::default() };
                 $($arg::needs(&mut needs);)*
                 needs
             }

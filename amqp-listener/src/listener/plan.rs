@@ -132,8 +132,7 @@ impl Plan {
             states: hooks.states,
             middleware: hooks.middleware,
             handler: listener.handler,
-            timeout: Some(settings.timeout.unwrap_or(DEFAULT_TIMEOUT))
-                .filter(|limit| !limit.is_zero() && !needs.blocking),
+            timeout: Some(settings.timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|limit| !limit.is_zero()),
             acks_first: settings.ack_mode == Some(AckMode::None) && needs.acknowledgments == 0,
             send_to: listener.send_to.as_deref().map(resolve).transpose()?.as_deref().map(Route::parse),
             reply_errors: listener.reply_errors,
