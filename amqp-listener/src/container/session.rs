@@ -20,6 +20,7 @@ use crate::listener::STREAM_OFFSET;
 
 /// Past this, deliveries stay packed until handlers have caught up. Prefetch bounds only their packed size.
 const MAX_BACKLOG_BYTES: usize = 256 << 20;
+const ROOM_RECHECK: Duration = Duration::from_millis(10);
 /// Handlers get what has been admitted at least this often.
 const ADMIT_AT_ONCE: usize = 128;
 
@@ -114,6 +115,8 @@ impl Session {
                         (lingering, flushed) = (false, Instant::now());
                     }
                     next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
+                    // Another queue's messages may be what takes the room, and their end is not told here.
+                    () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
                 }
                 tokio::task::coop::consume_budget().await;
             }
