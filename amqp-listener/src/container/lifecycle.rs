@@ -35,22 +35,20 @@ impl Container {
     pub(crate) async fn subscribe(self: &Arc<Self>) -> Result<(), StartError> {
         {
             let _transition = self.transition.lock().await;
+            let subscriptions = &mut self.tasks.lock().subscriptions;
             let was = *self.phase.borrow();
             if was != Phase::Running {
-                let restart = |status: &mut Status| *status = Status::Starting;
-                self.statuses
-                    .send_modify(|all| all.iter_mut().filter(|it| **it != Status::Consuming).for_each(restart));
+                self.mark_unsubscribed(&Status::Starting);
                 self.phase.send_replace(Phase::Running);
             }
             if was == Phase::Stopped {
-                let subscriptions = &mut self.tasks.lock().subscriptions;
                 for index in 0..self.plan.queues.len() {
                     subscriptions.spawn(Subscription::new(self.clone(), index).run());
                 }
             }
         }
         // During an outage it gives up waiting, and the subscriptions keep trying.
-        self.statuses_when(|status| *status != Status::Starting).await;
+        self.statuses_when(Phase::Running, |status| *status != Status::Starting).await;
         let statuses = self.statuses.borrow();
         self.plan.queues.iter().zip(statuses.iter()).try_for_each(|(queue, status)| match status {
             Status::Failed(cause) if self.is_fatal(cause) => Err(StartError::Subscribe {
@@ -72,10 +70,20 @@ impl Container {
         }
     }
 
-    async fn statuses_when(&self, condition: impl Fn(&Status) -> bool) {
+    fn mark_unsubscribed(&self, status: &Status) {
+        let mark = |it: &mut Status| it.clone_from(status);
+        self.statuses.send_modify(|all| all.iter_mut().filter(|it| **it != Status::Consuming).for_each(mark));
+    }
+
+    /// It stops waiting if another call asks for another phase.
+    async fn statuses_when(&self, asked: Phase, condition: impl Fn(&Status) -> bool) {
         let patience = self.plan.template.connections().config().connection.rpc_timeout;
         let mut statuses = self.statuses.subscribe();
-        drop(tokio::time::timeout(patience, statuses.wait_for(|statuses| statuses.iter().all(&condition))).await);
+        let reached = statuses.wait_for(|statuses| statuses.iter().all(&condition)).map(drop);
+        tokio::select! {
+            _ = tokio::time::timeout(patience, reached) => {}
+            _ = self.phase_when(|phase| phase != asked) => {}
+        }
     }
 
     pub(crate) fn dispatch(self: &Arc<Self>) {
@@ -102,13 +110,14 @@ impl Container {
     fn halt(&self, to: Phase) {
         let _tasks = self.tasks.lock();
         self.backlog.lock().dispatching = false;
+        self.mark_unsubscribed(&Status::Idle);
         self.phase.send_modify(|phase| *phase = if *phase == Phase::Stopped { Phase::Stopped } else { to });
         self.wake_all_workers();
     }
 
     pub(crate) async fn pause(&self) {
         self.halt(Phase::Paused);
-        self.statuses_when(|status| *status == Status::Idle).await;
+        self.statuses_when(Phase::Paused, |status| *status == Status::Idle).await;
     }
 
     /// Asks it to stop, without waiting.

@@ -48,7 +48,7 @@ impl Subscription {
     pub(super) async fn run(mut self) {
         let container = self.container.clone();
         self.resume_at = container.stream_offsets.lock()[self.index];
-        while container.phase_when(|phase| phase != Phase::Paused).await == Phase::Running {
+        while self.is_wanted().await {
             let session = tokio::select! {
                 biased;
                 _ = container.phase_when(|phase| phase != Phase::Running) => None,
@@ -77,6 +77,14 @@ impl Subscription {
             }
         }
         self.report(Status::Idle);
+    }
+
+    /// Waits out a pause.
+    async fn is_wanted(&self) -> bool {
+        if *self.container.phase.borrow() == Phase::Paused {
+            self.report(Status::Idle);
+        }
+        self.container.phase_when(|phase| phase != Phase::Paused).await == Phase::Running
     }
 
     async fn subscribe(&self) -> Session {
