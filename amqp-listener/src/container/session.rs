@@ -27,6 +27,13 @@ const ADMIT_AT_ONCE: usize = 128;
 /// Under load, acks wait this long at most for a fuller batch. The broker has credit meanwhile, so no delivery waits.
 const ACK_LINGER: Duration = Duration::from_millis(1);
 
+#[derive(PartialEq)]
+enum Drained {
+    Wholly,
+    /// The listener is to go on, and handlers still hold deliveries of this channel.
+    Resumed,
+}
+
 pub(super) struct Session {
     container: Arc<Container>,
     pub(super) link: Link,
@@ -50,8 +57,7 @@ impl Session {
         let channel = link.channel().await?;
         let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
         channel.set_prefetch(prefetch).await?;
-        let mut options = plan.consume.clone();
-        options.arguments.extend(subscription.resume_at.map(|offset| (STREAM_OFFSET, offset)));
+        let options = subscription.options();
         let consumer = channel.consume(queue, &options).await?;
         let declared = connections.declared_queue(queue);
         let auto_delete = declared.as_ref().map(|queue| queue.auto_delete);
@@ -65,10 +71,7 @@ impl Session {
 
     /// `Ok` if it ended on request, else why it did.
     pub(super) async fn run(mut self, subscription: &mut Subscription) -> Result<(), String> {
-        let ended = match self.consume(subscription).await {
-            Ok(()) => self.drain(subscription).await.or(Ok(())),
-            Err(error) => Err(error.to_string()),
-        };
+        let ended = self.consume_until_drained(subscription).await.map_err(|error| error.to_string());
         self.flush();
         subscription.resume_at = self.stream.as_ref().and_then(StreamCursor::resume_at).or(subscription.resume_at);
         let channel = self.channel.clone();
@@ -77,6 +80,18 @@ impl Session {
             let _ = channel.close().await;
         }
         ended
+    }
+
+    async fn consume_until_drained(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
+        loop {
+            self.consume(subscription).await?;
+            if self.drain(subscription).await != Ok(Drained::Resumed) {
+                return Ok(());
+            }
+            subscription.resume_at = self.stream.as_mut().and_then(StreamCursor::rewind).or(subscription.resume_at);
+            self.consumer = self.channel.consume(subscription.queue(), &subscription.options()).await?;
+            subscription.announce();
+        }
     }
 
     async fn consume(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
@@ -243,7 +258,7 @@ impl Session {
     }
 
     /// Stops deliveries, and settles those that handlers have started on.
-    async fn drain(&mut self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn drain(&mut self, subscription: &Subscription) -> Result<Drained, BrokerError> {
         self.flush();
         let cancelled = self.channel.cancel(&self.consumer).await;
         subscription.report(Status::Idle);
@@ -253,10 +268,11 @@ impl Session {
         loop {
             self.flush();
             if self.in_flight == 0 {
-                return Ok(());
+                return Ok(Drained::Wholly);
             }
             tokio::select! {
                 () = self.ledger.inbox.changed.notified() => {}
+                _ = self.container.phase_when(|phase| phase == Phase::Running) => return Ok(Drained::Resumed),
                 reason = self.link.ended() => return Err(reason),
             }
         }

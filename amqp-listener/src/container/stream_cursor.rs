@@ -11,13 +11,13 @@ pub(super) struct StreamCursor {
     /// The offsets of the unsettled deliveries, by tag.
     unsettled: BTreeMap<u64, i64>,
     first_handed_back: Option<i64>,
-    last_received: Option<i64>,
+    next: Option<i64>,
 }
 
 impl StreamCursor {
     pub(super) fn received(&mut self, tag: u64, offset: Option<i64>) {
         self.unsettled.extend(offset.map(|offset| (tag, offset)));
-        self.last_received = offset.or(self.last_received);
+        self.next = offset.map(|offset| offset.saturating_add(1)).or(self.next);
     }
 
     /// The frame to write instead. A stream takes only acks, which give the consumer credit for more.
@@ -33,9 +33,14 @@ impl StreamCursor {
         frame
     }
 
+    /// Where a new consumer on the same channel goes on. What is unsettled stays with its handler.
+    pub(super) fn rewind(&mut self) -> Option<i64> {
+        self.next = self.first_handed_back.take().into_iter().chain(self.next).min();
+        self.next
+    }
+
     /// The offset of the first message that may be unfinished.
     pub(super) fn resume_at(&self) -> Option<i64> {
-        let next = self.last_received.map(|last| last.saturating_add(1));
-        [self.unsettled.values().next().copied(), self.first_handed_back, next].into_iter().flatten().min()
+        self.unsettled.values().copied().chain(self.first_handed_back).chain(self.next).min()
     }
 }

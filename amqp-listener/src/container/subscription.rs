@@ -2,10 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use amqp_core::{BrokerError, Event, internal::Backoff};
+use amqp_core::{
+    BrokerError, Event,
+    internal::{Backoff, ConsumeOptions},
+};
 use tokio::time::Instant;
 
 use super::{Container, Phase, pacing::Pacing, session::Session};
+use crate::listener::STREAM_OFFSET;
 
 /// A session that dies younger than this is not reopened at once.
 const SHORT_LIFE: Duration = Duration::from_secs(1);
@@ -45,6 +49,19 @@ impl Subscription {
         self.container.statuses.send_modify(|statuses| statuses[self.index] = status);
     }
 
+    pub(super) fn options(&self) -> ConsumeOptions {
+        let mut options = self.container.plan.consume.clone();
+        options.arguments.extend(self.resume_at.map(|offset| (STREAM_OFFSET, offset)));
+        options
+    }
+
+    pub(super) fn announce(&self) {
+        let (listener, queue) = (self.container.plan.id.clone(), self.queue().to_owned());
+        tracing::info!(listener, queue, "consuming");
+        self.report(Status::Consuming);
+        self.container.emit(Event::Consuming { listener, queue });
+    }
+
     pub(super) async fn run(mut self) {
         let container = self.container.clone();
         self.resume_at = container.stream_offsets.lock()[self.index];
@@ -59,9 +76,7 @@ impl Subscription {
                 continue;
             };
             let (listener, queue, opened) = (container.plan.id.clone(), self.queue().to_owned(), Instant::now());
-            tracing::info!(listener, queue, "consuming");
-            self.report(Status::Consuming);
-            container.emit(Event::Consuming { listener: listener.clone(), queue: queue.clone() });
+            self.announce();
 
             let (link, ended) = (session.link.clone(), session.run(&mut self).await);
             container.stream_offsets.lock()[self.index] = self.resume_at;
