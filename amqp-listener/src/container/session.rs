@@ -133,6 +133,9 @@ impl Session {
                     // Another queue's messages may be what takes the room, and their end is not told here.
                     () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
                 }
+                if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
+                    return Ok(());
+                }
                 tokio::task::coop::consume_budget().await;
             }
             match *container.phase.borrow() {

@@ -25,12 +25,16 @@ impl StreamCursor {
         match frame {
             Frame::AckThrough(tag) => self.unsettled = self.unsettled.split_off(&(tag + 1)),
             Frame::One(tag, settlement) => {
-                let handed_back = self.unsettled.remove(&tag).filter(|_| settlement == Settlement::HandBack);
+                let handed_back = self.unsettled.remove(&tag).filter(|_| settlement >= Settlement::HandBack);
                 self.first_handed_back = self.first_handed_back.into_iter().chain(handed_back).min();
                 return Frame::One(tag, Settlement::Ack);
             }
         }
         frame
+    }
+
+    pub(super) fn must_rewind(&self) -> bool {
+        self.first_handed_back.is_some()
     }
 
     /// Where a new consumer on the same channel goes on. What is unsettled stays with its handler.
