@@ -104,11 +104,17 @@ pub(super) struct Ledger {
     pub(super) inbox: Arc<Inbox>,
     /// The tags that were received and are not yet settled, in order.
     open: VecDeque<u64>,
+    /// What is handed back stays unsettled, and goes back when the channel closes.
+    pub(super) hands_back_by_closing: bool,
 }
 
 impl Ledger {
     pub(super) fn new(channel: Option<Channel>) -> Self {
-        Self { inbox: Arc::new(Inbox { channel, ..Inbox::default() }), open: VecDeque::new() }
+        Self {
+            inbox: Arc::new(Inbox { channel, ..Inbox::default() }),
+            open: VecDeque::new(),
+            hands_back_by_closing: false,
+        }
     }
 
     /// Tags must come in order.
@@ -136,6 +142,10 @@ impl Ledger {
         for (tag, _) in &settled {
             let position = if self.open.front() == Some(tag) { Ok(0) } else { self.open.binary_search(tag) };
             position.ok().and_then(|position| self.open.remove(position));
+        }
+        if self.hands_back_by_closing {
+            let written = settled.into_iter().filter(|(_, how)| *how != Settlement::HandBack);
+            return written.map(|(tag, how)| Frame::One(tag, how)).collect();
         }
         let first_open = self.open.front().copied().unwrap_or(u64::MAX);
         let is_covered = |&(tag, settlement): &(u64, Settlement)| tag < first_open && settlement == Settlement::Ack;

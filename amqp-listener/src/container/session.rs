@@ -43,6 +43,8 @@ pub(super) struct Session {
     prefetch: u16,
     /// Cancelling the last consumer deletes such a queue. `None` if another app declared it.
     auto_delete: Option<bool>,
+    /// The broker turns to another consumer as soon as this one is cancelled, even while its handler runs.
+    single_active: bool,
     stream: Option<StreamCursor>,
     /// This session's share of the listener's count.
     in_flight: usize,
@@ -61,12 +63,26 @@ impl Session {
         let consumer = channel.consume(queue, &options).await?;
         let declared = connections.declared_queue(queue);
         let auto_delete = declared.as_ref().map(|queue| queue.auto_delete);
+        let single_active = declared.as_ref().and_then(|queue| queue.arguments.get("x-single-active-consumer"))
+            == Some(&Value::Bool(true));
         let is_stream =
             options.arguments.contains_key(STREAM_OFFSET) || declared.is_some_and(|queue| queue.is_stream());
         let ledger = Ledger::new(Some(channel.clone()));
         let stream = is_stream.then(StreamCursor::default);
         let probe = Probe { drained: false, has_given_back: false, opened: Instant::now(), last_tag: 0 };
-        Ok(Self { container, link, channel, consumer, ledger, prefetch, auto_delete, stream, in_flight: 0, probe })
+        Ok(Self {
+            container,
+            link,
+            channel,
+            consumer,
+            ledger,
+            prefetch,
+            auto_delete,
+            single_active,
+            stream,
+            in_flight: 0,
+            probe,
+        })
     }
 
     /// `Ok` if it ended on request, else why it did.
@@ -144,8 +160,11 @@ impl Session {
                 Phase::Paused if self.auto_delete == Some(true) => subscription.report(Status::Idle),
                 _ => return Ok(()),
             }
-            self.set_prefetch(subscription.pacing.prefetch(plan, container.concurrency()), subscription.queue())
-                .await?;
+            let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
+            if prefetch != self.prefetch && self.single_active && self.auto_delete == Some(false) {
+                return Ok(());
+            }
+            self.set_prefetch(prefetch, subscription.queue()).await?;
             self.answer_probes(subscription).await?;
         }
     }
@@ -260,12 +279,16 @@ impl Session {
         arrived.iter().for_each(|incoming| drop(self.ledger.receive(incoming.info.delivery_tag)));
     }
 
-    /// Stops deliveries, and settles those that handlers have started on.
+    /// Stops deliveries, and settles those that handlers have started on. A single active consumer keeps its place
+    /// until then, and leaves by closing its channel, so that its successor gets the rest in order.
     async fn drain(&mut self, subscription: &Subscription) -> Result<Drained, BrokerError> {
+        self.ledger.hands_back_by_closing = self.single_active;
         self.flush();
-        let cancelled = self.channel.cancel(&self.consumer).await;
-        subscription.report(Status::Idle);
-        cancelled?;
+        if !self.single_active {
+            self.channel.cancel(&self.consumer).await?;
+        }
+        let mut phase = self.container.phase.subscribe();
+        phase.mark_changed();
         let arrived = arrived(&mut self.consumer)?;
         self.hand_back(arrived);
         loop {
@@ -275,7 +298,11 @@ impl Session {
             }
             tokio::select! {
                 () = self.ledger.inbox.changed.notified() => {}
-                _ = self.container.phase_when(|phase| phase == Phase::Running) => return Ok(Drained::Resumed),
+                _ = phase.changed() => match *phase.borrow() {
+                    Phase::Running if self.single_active => {}
+                    Phase::Running => return Ok(Drained::Resumed),
+                    _ => subscription.report(Status::Idle),
+                },
                 reason = self.link.ended() => return Err(reason),
             }
         }

@@ -80,7 +80,10 @@ impl Subscription {
 
             let (link, ended) = (session.link.clone(), session.run(&mut self).await);
             container.stream_offsets.lock()[self.index] = self.resume_at;
-            let Err(reason) = ended else { continue };
+            let Err(reason) = ended else {
+                self.report(Status::Starting);
+                continue;
+            };
             // The connection logs its own loss, once for all listeners.
             if link.is_open() {
                 tracing::warn!(listener, queue, reason, "the subscription ended; subscribing again");
