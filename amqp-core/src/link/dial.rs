@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 #[cfg(feature = "tls")]
 use super::tls::secure;
 use super::{
-    reactor,
+    quiet, reactor,
     socket::{Socket, SocketState, Transport},
 };
 use crate::{Address, BrokerError, ConnectError, ConnectionSettings, Credentials};
@@ -66,8 +66,13 @@ async fn handshake(
 
     let socket = CutOnDrop(Arc::default());
     let stream = Mutex::new(Some(Socket::new(transport, socket.0.clone(), raw)));
+    let silent = !raw && quiet::would_be_noise();
+    // lapin calls this on its I/O thread.
     let hand_over = async move |_, _| match stream.lock().take() {
-        Some(stream) => Ok(AsyncTcpStream::Plain(stream)),
+        Some(stream) => {
+            silent.then(quiet::silence_this_thread);
+            Ok(AsyncTcpStream::Plain(stream))
+        }
         None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
     };
     let username = credentials.username.clone();
@@ -89,7 +94,7 @@ async fn handshake(
     };
     let name = format!("{} ({purpose})", settings.name.as_deref().unwrap_or("amqp-rabbit"));
     let properties = ConnectionProperties::default().with_connection_name(name.into());
-    match lapin::Connection::connector(uri, reactor::runtime(), hand_over, properties).await {
+    match lapin::Connection::connector(uri, reactor::runtime(silent), hand_over, properties).await {
         Ok(connection) => Ok(Dialled { connection, socket }),
         Err(error) => Err(match error.kind() {
             ErrorKind::ProtocolError(refusal) if matches!(refusal.get_id(), 403 | 530) => ConnectError::Refused {

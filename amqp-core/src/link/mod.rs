@@ -8,6 +8,7 @@ mod dial;
 mod error;
 mod mailbox;
 mod publication;
+mod quiet;
 mod raw;
 mod reactor;
 mod session;

@@ -9,7 +9,7 @@ use std::{
 use async_rs::{Runtime, Tokio, traits::Reactor, util::RuntimeParts};
 use futures::{AsyncRead, AsyncWrite, Stream};
 
-use super::socket::Socket;
+use super::{quiet::QuietExecutor, socket::Socket};
 
 #[cfg(unix)]
 use std::os::fd::{AsFd as AsOsSocket, AsRawFd as AsRawOsSocket};
@@ -19,8 +19,8 @@ use std::os::windows::io::{AsRawSocket as AsRawOsSocket, AsSocket as AsOsSocket}
 #[derive(Clone, Debug)]
 pub(super) struct SocketReactor(Tokio);
 
-pub(super) fn runtime() -> Runtime<RuntimeParts<Tokio, SocketReactor>> {
-    Runtime::new(RuntimeParts::new(Tokio::current(), SocketReactor(Tokio::current())))
+pub(super) fn runtime(silent: bool) -> Runtime<RuntimeParts<QuietExecutor, SocketReactor>> {
+    Runtime::new(RuntimeParts::new(QuietExecutor { tokio: Tokio::current(), silent }, SocketReactor(Tokio::current())))
 }
 
 impl Reactor for SocketReactor {
