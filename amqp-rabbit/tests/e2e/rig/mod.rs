@@ -89,6 +89,8 @@ pub(crate) async fn drain<T: DeserializeOwned + Send + 'static>(
 }
 
 /// Reads the numbers that are ready, without a round trip for each. They go back to the queue.
+///
+/// A quorum queue gives at most 2,000 this way.
 pub(crate) async fn numbers_in(template: &RabbitTemplate, queue: &str) -> Result<Vec<usize>> {
     let (count, raw) = (depth(template, queue).await, template.admin().raw_channel().await?);
     let deliveries = raw.basic_consume(queue.into(), "".into(), Default::default(), Default::default()).await?;

@@ -165,10 +165,10 @@ async fn a_backlog_to_a_quorum_queue_is_not_overtaken_on_a_new_channel(rabbit: R
     let template = rabbit.template();
     template.admin().declare(QueueBuilder::durable("ordered").quorum()).await?;
     // Each longer body goes out on a channel with nothing pending.
-    let body = |number: usize| format!("{number:0width$}", width = 600 + number / 500);
-    let outcomes = template.send_all((0..3000).map(|n| template.convert_and_send("", "ordered", &body(n)))).await;
+    let body = |number: usize| format!("{number:0width$}", width = 600 + number / 300);
+    let outcomes = template.send_all((0..1800).map(|n| template.convert_and_send("", "ordered", &body(n)))).await;
     outcomes.into_iter().collect::<Result<(), _>>()?;
-    until_depth(&template, "ordered", 3000).await;
-    assert!(numbers_in(&template, "ordered").await?.into_iter().eq(0..3000));
+    until_depth(&template, "ordered", 1800).await;
+    assert!(numbers_in(&template, "ordered").await?.into_iter().eq(0..1800));
     Ok(())
 }
