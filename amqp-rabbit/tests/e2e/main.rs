@@ -1,16 +1,31 @@
 //! End-to-end tests. Those that take only `Rabbit` run on `AMQP_TEST_URL` when it is set.
 
+mod batches;
+mod breaker;
 mod callbacks;
 mod cli;
+mod control;
 mod delays;
+mod dispatch;
+mod extractors;
+mod failures;
 mod foreign;
 mod kit;
+mod listening;
+mod manual_ack;
+mod observability;
+mod ordering;
+mod parking;
 mod receiving;
 mod recovery;
 mod replay;
+mod replies;
+mod resubscribe;
 mod rig;
 mod rpc;
 mod sending;
+mod shutdown;
+mod streams;
 #[cfg(feature = "tls")]
 mod tls;
 mod topology;

@@ -1,0 +1,96 @@
+//! The prefetch follows slow handlers, so that no delivery waits until the broker's ack time-out.
+
+use amqp_rabbit::{prelude::*, test::*};
+
+use super::support::*;
+
+async fn lowers_the_prefetch_and_keeps_the_order(rabbit: &Rabbit, listener: Listener, mut puppet: Puppet, count: u32) {
+    send(rabbit, 0..count).await;
+    let app = start(rabbit, listener.max_wait(60 * MS)).await.unwrap();
+
+    let slow = puppet.next().await;
+    until(async || handle(&app).health().in_flight <= 2 && depth(rabbit, WORK).await >= count - 2).await;
+    drop(slow);
+    assert_eq!(puppet.pass(count as usize - 1).await, Vec::from_iter(1..count));
+    finish(rabbit, app).await.unwrap();
+}
+
+#[rabbit_test]
+async fn a_slow_handler_hands_back_what_waits(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK)).await?;
+    let (listener, puppet) = puppet();
+    lowers_the_prefetch_and_keeps_the_order(&rabbit, listener, puppet, 100).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn also_on_a_queue_that_another_app_declared(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK)).await?;
+    let (listener, puppet) = loose_puppet();
+    lowers_the_prefetch_and_keeps_the_order(&rabbit, listener.queues(WORK), puppet, 100).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn also_on_a_quorum_queue(rabbit: Rabbit) -> anyhow::Result<()> {
+    // Without a limit, a quorum queue puts what comes back at its tail. RabbitMQ 3.10 shuffles all but the first 32.
+    rabbit.admin().declare(QueueBuilder::durable(WORK).quorum().delivery_limit(20)).await?;
+    let (listener, puppet) = loose_puppet();
+    lowers_the_prefetch_and_keeps_the_order(&rabbit, listener.queues(WORK), puppet, 30).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn an_anonymous_queue_survives_the_change(rabbit: Rabbit) -> anyhow::Result<()> {
+    let queue = QueueBuilder::anonymous().build();
+    let (listener, mut puppet) = loose_puppet();
+    let app = start(&rabbit, listener.declare_queue(queue.clone()).max_wait(60 * MS)).await?;
+    send_to(&rabbit, &queue.name, 0..50).await;
+
+    let slow = puppet.next().await;
+    until(async || app.admin().queue_info(&queue.name).await.unwrap().unwrap().messages >= 48).await;
+    drop(slow);
+    assert_eq!(puppet.pass(49).await, Vec::from_iter(1..50));
+    Ok(())
+}
+
+#[rabbit_test]
+async fn handlers_that_take_minutes_never_meet_the_ack_time_out(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let (listener, mut puppet) = puppet();
+    let app = start(&rabbit, listener.max_wait(60 * MS)).await?;
+    let mut events = app.events();
+    send(&rabbit, 0..100).await;
+
+    for number in 0..8 {
+        let call = puppet.next().await;
+        assert_eq!(call.number, number);
+        // The broker's clock runs only while the listener is paced, as it is all but 15 s of the time.
+        soon(broker.wait_for_queue(WORK, |queue| queue.unacked <= 3)).await?;
+        broker.advance(HOUR / 10).await;
+    }
+    puppet.pass(92).await;
+    finish(&rabbit, app).await?;
+    let first = event(&mut events, |it| matches!(it, Event::Interrupted { .. } | Event::Stopped { .. })).await;
+    assert_eq!(first, Event::Stopped { listener: WORK.into() });
+    Ok(())
+}
+
+#[rabbit_test]
+async fn the_prefetch_comes_back_when_handlers_are_quick_again(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let (listener, mut puppet) = puppet();
+    let app = start(&rabbit, listener.prefetch(10).max_wait(150 * MS)).await?;
+    let prefetch = async || broker.consumers().await.first().map(|consumer| consumer.prefetch);
+    send(&rabbit, 0..10).await;
+
+    let slow = puppet.next().await;
+    until(async || prefetch().await == Some(1)).await;
+    drop(slow);
+    puppet.pass(9).await;
+    until(async || {
+        send(&rabbit, 0..10).await;
+        puppet.pass(10).await;
+        prefetch().await == Some(10)
+    })
+    .await;
+    finish(&rabbit, app).await
+}

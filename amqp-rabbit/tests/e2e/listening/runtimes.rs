@@ -1,0 +1,69 @@
+//! Blocking handlers, and listeners on a runtime of the user's.
+
+use std::sync::{Arc, Barrier};
+
+use amqp_rabbit::{prelude::*, test::*};
+
+use super::support::*;
+
+#[rabbit_test]
+async fn blocking_handlers_do_not_hold_the_async_workers(rabbit: Rabbit) -> anyhow::Result<()> {
+    const HANDLERS: u32 = 64;
+
+    #[rabbit_listener(queues = WORK, concurrency = HANDLERS)]
+    fn meet(Payload(number): Payload<u32>, State(all): State<Arc<Barrier>>, State(done): State<Tell<u32>>) {
+        all.wait();
+        done.tell(number);
+    }
+
+    let (done, mut seen) = probe::<u32>();
+    let app = app(&rabbit).state(Arc::new(Barrier::new(HANDLERS as usize))).state(done);
+    let app = app.listener(meet::listener()).start().await?;
+    send(&rabbit, 0..HANDLERS).await;
+
+    assert_eq!(sorted(seen.take(HANDLERS as usize).await), Vec::from_iter(0..HANDLERS));
+    finish(&rabbit, app).await
+}
+
+#[rabbit_test]
+async fn a_blocking_handler_can_fail_panic_and_reply(rabbit: Rabbit) -> anyhow::Result<()> {
+    #[rabbit_listener(queues = WORK)]
+    fn third_time_lucky(info: DeliveryInfo) -> anyhow::Result<u32> {
+        assert!(info.attempt > 1);
+        anyhow::ensure!(info.attempt > 2);
+        Ok(info.attempt)
+    }
+
+    let app = app(&rabbit).retry(quick(3)).listener(third_time_lucky::listener()).start().await?;
+    assert_eq!(rabbit.template().convert_send_and_receive::<u32>("", WORK, "go").timeout(HOUR).await?, 3);
+    finish(&rabbit, app).await
+}
+
+#[rabbit_test]
+async fn a_listener_runs_on_the_runtime_that_it_is_given(rabbit: Rabbit) -> anyhow::Result<()> {
+    #[rabbit_listener(queues = WORK)]
+    async fn name_the_thread() -> String {
+        std::thread::current().name().unwrap_or_default().to_owned()
+    }
+
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(1).thread_name("reports").enable_time().build()?;
+    let ran = async {
+        let app = app(&rabbit).listener(name_the_thread::listener().runtime(runtime.handle().clone())).start().await?;
+        let thread: String = rabbit.template().convert_send_and_receive("", WORK, "where?").timeout(HOUR).await?;
+        finish(&rabbit, app).await.map(|()| thread)
+    };
+    let thread = ran.await;
+    runtime.shutdown_background();
+    assert_eq!(thread?, "reports");
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_listener_whose_runtime_is_gone_is_not_ready(rabbit: Rabbit) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build()?;
+    let app = start(&rabbit, puppet().0.runtime(runtime.handle().clone())).await;
+    runtime.shutdown_background();
+    until_unhealthy(&*app?, "runtime").await;
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Streams. The bundled broker has none, so these check something only on `AMQP_TEST_URL`.
+
+use std::time::SystemTime;
+
+use amqp_rabbit::{StreamOffset, prelude::*, test::*};
+
+use crate::listening::support::*;
+
+/// Fills the stream with the numbers 0 to 4, each at its own offset. `false` if the broker has no streams.
+async fn stream_of_five(rabbit: &Rabbit) -> bool {
+    if !rabbit.is_bundled() {
+        rabbit.admin().declare(QueueBuilder::durable(WORK).stream()).await.unwrap();
+        for number in 0..5 {
+            send(rabbit, [number]).await;
+        }
+    }
+    !rabbit.is_bundled()
+}
+
+async fn read_from(rabbit: &Rabbit, offset: impl Into<StreamOffset>) -> anyhow::Result<(RunningApp, Puppet)> {
+    let (listener, puppet) = loose_puppet();
+    Ok((start(rabbit, listener.queues(WORK).stream_offset(offset).prefetch(2).retry(quick(2))).await?, puppet))
+}
+
+#[rabbit_test]
+async fn a_listener_starts_at_its_offset(rabbit: Rabbit) -> anyhow::Result<()> {
+    if !stream_of_five(&rabbit).await {
+        return Ok(());
+    }
+    let offsets: [(StreamOffset, _); 5] = [
+        ("first".into(), 0),
+        (3.into(), 3),
+        ("last".into(), 4),
+        ("1h".into(), 0),
+        ((SystemTime::now() - HOUR).into(), 0),
+    ];
+    for (offset, first) in offsets {
+        let (_app, mut puppet) = read_from(&rabbit, offset).await?;
+        assert_eq!(puppet.pass(5 - first as usize).await, Vec::from_iter(first..5));
+    }
+    let (_app, mut puppet) = read_from(&rabbit, "next").await?;
+    send(&rabbit, [5]).await;
+    assert_eq!(puppet.pass(1).await, [5]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn after_a_pause_or_a_stop_it_goes_on_where_it_was(rabbit: Rabbit) -> anyhow::Result<()> {
+    if !stream_of_five(&rabbit).await {
+        return Ok(());
+    }
+    let (app, mut puppet) = read_from(&rabbit, "first").await?;
+    for (number, stops) in [(0, false), (1, true), (2, false)] {
+        let running = puppet.next().await;
+        assert_eq!(running.number, number);
+        handle(&app).pause().await;
+        drop(running);
+        if stops {
+            handle(&app).stop().await?;
+        }
+        handle(&app).start().await?;
+    }
+    assert_eq!(puppet.pass(2).await, [3, 4]);
+    Ok(app.shutdown().await?)
+}
+
+#[rabbit_test]
+async fn a_failed_message_is_parked_and_the_stream_goes_on(rabbit: Rabbit) -> anyhow::Result<()> {
+    if !stream_of_five(&rabbit).await {
+        return Ok(());
+    }
+    let (app, mut puppet) = read_from(&rabbit, "first").await?;
+    assert_eq!(puppet.fail(2).await, [(0, 1), (0, 2)]);
+    assert_eq!(puppet.pass(4).await, [1, 2, 3, 4]);
+    assert_eq!(take(&rabbit, PARKED).await.body, "0");
+    Ok(app.shutdown().await?)
+}
+
+#[rabbit_test]
+async fn a_requeued_message_comes_again(rabbit: Rabbit) -> anyhow::Result<()> {
+    if !stream_of_five(&rabbit).await {
+        return Ok(());
+    }
+    let (app, mut puppet) = read_from(&rabbit, 4).await?;
+    puppet.next().await.fail(HandlerError::requeue());
+    assert_eq!(puppet.pass(1).await, [4]);
+    Ok(app.shutdown().await?)
+}
