@@ -53,6 +53,7 @@ impl Engine {
     pub(crate) fn bind(&mut self, vhost: VhostId, client: Option<ConnectionId>, binding: crate::Binding) -> Result {
         let binding = Rc::new(self.resolve_binding(vhost, binding)??);
         self.check_target_owner(&binding, client)?;
+        self.check_local_random_binding(&binding)?;
         let source = &mut self.exchanges[binding.source];
         if !source.outbound.contains(&binding) {
             source.router.add(&binding)?;

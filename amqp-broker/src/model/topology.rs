@@ -8,7 +8,7 @@ use super::Table;
 pub struct ExchangeSpec {
     /// The name; empty for the default exchange.
     pub name: String,
-    /// `direct`, `topic`, `fanout`, `headers`, `x-consistent-hash` or `x-delayed-message`.
+    /// `direct`, `topic`, `fanout`, `headers`, `x-consistent-hash`, `x-local-random` or `x-delayed-message`.
     pub kind: String,
     /// Whether it survives a restart.
     pub durable: bool,

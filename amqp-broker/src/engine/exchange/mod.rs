@@ -3,6 +3,7 @@
 mod consistent_hash;
 mod delayed;
 mod headers;
+mod local_random;
 mod router;
 mod topic;
 

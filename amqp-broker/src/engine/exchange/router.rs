@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::consistent_hash::Ring;
 use super::headers::HeaderRules;
+use super::local_random;
 use super::topic::Trie;
 use crate::Table;
 use crate::engine::binding::{Binding, Target};
@@ -48,6 +49,7 @@ pub(in crate::engine) enum Router {
     Topic(Trie),
     Headers(HeaderRules),
     ConsistentHash(Ring),
+    LocalRandom(Targets, fastrand::Rng),
 }
 
 impl Router {
@@ -58,6 +60,7 @@ impl Router {
             "topic" => Self::Topic(Trie::new()),
             "headers" => Self::Headers(HeaderRules::default()),
             "x-consistent-hash" => Self::ConsistentHash(Ring::new(arguments)?),
+            local_random::KIND => Self::LocalRandom(Targets::default(), fastrand::Rng::with_seed(0)),
             "" => return Err(Failure::precondition("invalid exchange type ''")),
             _ => return Err(Failure::precondition(format!("unknown exchange type '{kind}'"))),
         })
@@ -66,7 +69,7 @@ impl Router {
     pub(in crate::engine) fn add(&mut self, binding: &Rc<Binding>) -> Result {
         match self {
             Self::Direct(keys) => keys.entry(binding.key.as_bytes().into()).or_default().add(binding.target),
-            Self::Fanout(targets) => targets.add(binding.target),
+            Self::Fanout(targets) | Self::LocalRandom(targets, _) => targets.add(binding.target),
             Self::Topic(trie) => trie.add(&binding.key, binding.target),
             Self::Headers(rules) => rules.add(binding)?,
             Self::ConsistentHash(ring) => ring.add(binding)?,
@@ -84,7 +87,7 @@ impl Router {
                     }
                 }
             }
-            Self::Fanout(targets) => targets.remove(binding.target),
+            Self::Fanout(targets) | Self::LocalRandom(targets, _) => targets.remove(binding.target),
             Self::Topic(trie) => trie.remove(&binding.key, binding.target),
             Self::Headers(rules) => rules.remove(binding),
             Self::ConsistentHash(ring) => ring.remove(binding),
@@ -102,6 +105,7 @@ impl Router {
             Self::Topic(trie) => message.routing_keys().for_each(|key| trie.route(key, found)),
             Self::Headers(rules) => rules.route(message.head.properties().headers(), found),
             Self::ConsistentHash(ring) => found.extend(ring.route(message)),
+            Self::LocalRandom(targets, random) => found.extend(random.choice(targets.0.keys())),
         }
     }
 }
