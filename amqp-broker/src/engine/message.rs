@@ -8,22 +8,13 @@ use bytes::Bytes;
 
 use super::clock::{Micros, NEVER, from_millis};
 use super::dead_letter::Death;
+use super::memory::Memory;
 use crate::Table;
 use crate::wire::properties::{Field, RawProperties};
 use crate::wire::{Failure, Reader, Result, Writer, table};
 
 /// Ten years: the longest TTL or expiry that RabbitMQ takes.
 const MAX_EXPIRY_MILLIS: i64 = 315_360_000_000;
-
-/// Counts the bytes of all live messages.
-#[derive(Clone, Default)]
-pub(super) struct Meter(Rc<Cell<usize>>);
-
-impl Meter {
-    pub(super) fn bytes(&self) -> usize {
-        self.0.get()
-    }
-}
 
 /// The exchange, routing key and properties of a message, as on the wire, in one allocation.
 pub(super) struct Head {
@@ -152,27 +143,27 @@ pub(super) struct Message {
     pub(super) body: Bytes,
     pub(super) traits: Traits,
     charged: Cell<usize>,
-    meter: Meter,
+    memory: Memory,
 }
 
 impl Message {
     #[inline]
-    pub(super) fn new(serial: u64, head: Head, body: Bytes, traits: Traits, meter: &Meter) -> Rc<Self> {
-        let message = Rc::new(Self { serial, head, body, traits, charged: Cell::new(0), meter: meter.clone() });
+    pub(super) fn new(serial: u64, head: Head, body: Bytes, traits: Traits, memory: &Memory) -> Rc<Self> {
+        let message = Rc::new(Self { serial, head, body, traits, charged: Cell::new(0), memory: memory.clone() });
         message.charge(size_of::<Self>() + message.head.bytes.len() + message.body.len());
         message
     }
 
     /// The same message under another head, sharing the body.
     pub(super) fn derive(&self, head: Head, traits: Traits) -> Rc<Self> {
-        Self::new(self.serial, head, self.body.clone(), traits, &self.meter)
+        Self::new(self.serial, head, self.body.clone(), traits, &self.memory)
     }
 
     /// Counts `bytes` against the memory limit for as long as the message lives.
     #[inline]
     pub(super) fn charge(&self, bytes: usize) {
         self.charged.update(|charged| charged + bytes);
-        self.meter.0.update(|total| total + bytes);
+        self.memory.charge(bytes);
     }
 
     /// The routing key, then those of the `CC` and `BCC` headers.
@@ -185,6 +176,6 @@ impl Message {
 
 impl Drop for Message {
     fn drop(&mut self) {
-        self.meter.0.update(|total| total - self.charged.get());
+        self.memory.release(self.charged.get(), &mut self.body);
     }
 }

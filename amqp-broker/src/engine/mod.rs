@@ -12,6 +12,7 @@ mod dead_letter;
 mod equivalence;
 mod exchange;
 mod journey;
+mod memory;
 mod message;
 mod queue;
 mod routing;
@@ -35,7 +36,7 @@ use self::control::Faults;
 use self::dead_letter::DeadLetter;
 use self::exchange::Exchange;
 use self::journey::Journeys;
-use self::message::Meter;
+use self::memory::Memory;
 use self::queue::{Consumer, Queue};
 use self::routing::Routes;
 use self::vhost::Vhost;
@@ -58,7 +59,7 @@ pub(crate) struct Engine {
     random: fastrand::Rng,
     faults: Faults,
     journeys: Journeys,
-    memory: Meter,
+    memory: Memory,
     memory_alarm: bool,
     last_connection: u64,
     last_message: u64,
@@ -93,7 +94,7 @@ impl Engine {
             random: fastrand::Rng::with_seed(seed),
             faults: Faults::default(),
             journeys: Journeys::new(config.journey_capacity),
-            memory: Meter::default(),
+            memory: Memory::default(),
             memory_alarm: false,
             last_connection: 0,
             last_message: 0,

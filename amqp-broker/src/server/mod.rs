@@ -19,7 +19,7 @@ use tokio::task::{spawn_local, yield_now};
 use crate::config::Config;
 use crate::engine::{ConnectionId, Engine};
 
-const READ_SIZE: usize = 256 << 10;
+const READ_SIZE: usize = 1 << 20;
 
 pub(crate) enum Command {
     Run { job: Box<dyn FnOnce(&mut Engine) -> Reply + Send>, changes: bool },

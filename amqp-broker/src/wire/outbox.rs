@@ -11,7 +11,7 @@ use super::{BASIC_CLASS, BODY_FRAME, FRAME_END, FRAME_OVERHEAD, HEADER_FRAME, ME
 /// From this size on, pointing at a body is cheaper than copying it.
 const SHARE_FROM: usize = 4096;
 /// An emptied buffer keeps this much of its capacity.
-const KEEP_CAPACITY: usize = 1 << 20;
+const KEEP_CAPACITY: usize = 2 << 20;
 
 /// Small frames lie in one buffer; large bodies are shared with the queue, and spliced in when written.
 #[derive(Default)]

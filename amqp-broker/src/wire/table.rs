@@ -10,9 +10,10 @@ pub(crate) const MAX_DEPTH: usize = 256;
 #[derive(Clone, Copy)]
 pub(crate) struct RawValue<'a>(&'a [u8]);
 
+/// The code is the one that RabbitMQ gives.
 #[cold]
 fn unknown_type(letter: u8) -> Failure {
-    Code::FRAME_ERROR.because(format!("cannot decode a table field of unknown type {letter}"))
+    Code::INTERNAL_ERROR.because(format!("cannot decode a table field of unknown type {letter}"))
 }
 
 impl<'a> RawValue<'a> {

@@ -32,7 +32,7 @@ async fn bad_input_ends_only_its_own_channel_or_connection() {
             Reply::ConnectionClose(501),
         ),
         ("a deep table", publish("work", &nested(5000), b""), Reply::ConnectionClose(501)),
-        ("an unknown field type", publish("work", &with_headers(b"\x01k?"), b""), Reply::ConnectionClose(501)),
+        ("an unknown field type", publish("work", &with_headers(b"\x01k?"), b""), Reply::ConnectionClose(541)),
         ("a body over the limit", announce("work", NO_PROPERTIES, (16 << 20) + 1), Reply::ChannelClose(406)),
         ("a body of 16 EiB", announce("work", NO_PROPERTIES, u64::MAX), Reply::ChannelClose(406)),
     ] {

@@ -86,8 +86,9 @@ impl Engine {
         if bits(fields.u8()?) == [false] {
             return Err(Code::NOT_IMPLEMENTED.because("requeue=false"));
         }
-        self.requeue_all(id, Outcome::Requeue { failed: false });
-        self.reply(id, method::BASIC_RECOVER_OK, method == method::BASIC_RECOVER_ASYNC)
+        self.reply(id, method::BASIC_RECOVER_OK, method == method::BASIC_RECOVER_ASYNC)?;
+        self.settle_through(id, u64::MAX, Outcome::Requeue { failed: false });
+        Ok(())
     }
 
     #[inline]
@@ -107,13 +108,25 @@ impl Engine {
             self.settle_or_defer(id, tag, delivery, outcome);
         } else if tag == 0 || unacked.contains(tag) {
             let last = if tag == 0 { u64::MAX } else { tag };
-            while let Some((tag, delivery)) = self.channels[id].unacked.pop_through(last) {
-                self.settle_or_defer(id, tag, delivery, outcome);
+            let channel = &self.channels[id];
+            // The order of acks to a single consumer changes nothing, and a transaction sorts its own at the commit.
+            if outcome == Outcome::Ack && channel.consumers.len() <= 1 || channel.transaction.is_some() {
+                while let Some((tag, delivery)) = self.channels[id].unacked.pop_through(last) {
+                    self.settle_or_defer(id, tag, delivery, outcome);
+                }
+            } else {
+                self.settle_through(id, last, outcome);
             }
         } else {
             return Err(unknown());
         }
         Ok(())
+    }
+
+    fn settle_through(&mut self, id: ChannelId, last: u64, outcome: Outcome) {
+        let unacked = &mut self.channels[id].unacked;
+        let deliveries = std::iter::from_fn(|| unacked.pop_through(last)).map(|(_, delivery)| delivery).collect();
+        self.settle_all(id, deliveries, outcome);
     }
 
     #[inline]

@@ -184,17 +184,13 @@ impl Engine {
         }
         for &id in ids {
             self.roll_back(id);
-            self.requeue_all(id, Outcome::Abandon);
+            while let Some((_, delivery)) = self.channels[id].unacked.pop_through(u64::MAX) {
+                self.settle(id, delivery, Outcome::Abandon);
+            }
             let channel = &mut self.channels[id];
             self.clock.timers.cancel(&mut channel.timeout_timer);
             self.connections[channel.connection].unfinished -= std::mem::take(&mut channel.incoming).reserved();
             channel.confirms = None;
-        }
-    }
-
-    fn requeue_all(&mut self, id: ChannelId, outcome: Outcome) {
-        while let Some((_, delivery)) = self.channels[id].unacked.pop_through(u64::MAX) {
-            self.settle(id, delivery, outcome);
         }
     }
 

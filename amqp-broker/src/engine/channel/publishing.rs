@@ -97,7 +97,7 @@ impl Engine {
             return Err(Code::RESOURCE_ERROR.because("too many message bodies are unfinished on this connection"));
         }
         *unfinished += size;
-        self.channels[id].incoming.expecting = Expecting::Body { head, body: Vec::new(), size };
+        self.channels[id].incoming.expecting = Expecting::Body { head, body: self.memory.buffer(size), size };
         Ok(())
     }
 
@@ -116,7 +116,6 @@ impl Engine {
         if part.len() > *size - body.len() {
             return Err(Code::FRAME_ERROR.because("a content body is longer than its header said"));
         }
-        body.reserve_exact(*size - body.len());
         body.extend_from_slice(part);
         if body.len() == *size
             && let Expecting::Body { head, body, size } = std::mem::take(&mut incoming.expecting)

@@ -35,8 +35,12 @@ impl Engine {
         for (message, route, mandatory) in transaction.publishes {
             accepted &= self.place(id, &message, route, mandatory);
         }
-        for (_, delivery, outcome) in transaction.settlements {
-            self.settle(id, delivery, outcome);
+        let mut settlements = transaction.settlements.into_iter().peekable();
+        while let Some(&(_, _, outcome)) = settlements.peek() {
+            self.run_queues();
+            let mut alike: Vec<_> = std::iter::from_fn(|| settlements.next_if(|next| next.2 == outcome)).collect();
+            alike.sort_by_key(|(tag, ..)| *tag);
+            self.settle_all(id, alike.into_iter().map(|(_, delivery, _)| delivery).collect(), outcome);
         }
         if !accepted {
             return Err(Failure::precondition("partial tx completion"));

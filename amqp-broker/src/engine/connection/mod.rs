@@ -18,7 +18,7 @@ use crate::wire::{Code, Failure, HEARTBEAT_FRAME, MIN_FRAME_MAX, Outbox, Result,
 use crate::{Stage, Table, Value};
 
 /// With this much unwritten, a connection gets no more deliveries.
-const CONGESTED: usize = 512 << 10;
+const CONGESTED: usize = 1 << 20;
 /// With this much more than one message unwritten, its requests are no longer read either.
 const BACKLOG: usize = 8 << 20;
 /// How long a client has to answer a close, and then to close its socket.

@@ -155,7 +155,8 @@ impl Engine {
         connection.wake(channel_state.connection, &mut self.woken);
         self.count_delivery(queue, Some(id), &entry, no_ack);
         if !no_ack {
-            self.await_ack(channel, tag, Unacked::new(queue, Some(id), entry), timeout);
+            let consumer = (id, self.consumers[id].tag.clone());
+            self.await_ack(channel, tag, Unacked::new(queue, Some(consumer), entry), timeout);
         }
     }
 

@@ -97,6 +97,11 @@ impl Ready {
     fn admit(&mut self, entry: &Entry) -> usize {
         self.len += 1;
         self.bytes += entry.message.body.len();
+        self.lane_of(entry)
+    }
+
+    #[inline]
+    pub(super) fn lane_of(&self, entry: &Entry) -> usize {
         match (self.priorities, entry.message.traits.priority) {
             (Priorities::Strict { highest, default }, priority) => priority.unwrap_or(default).min(highest).into(),
             (Priorities::TwoToOne, priority) => (priority > Some(4)).into(),

@@ -1,5 +1,8 @@
 //! What becomes of a delivery: ack, reject, requeue or time-out.
 
+use std::cmp::Reverse;
+use std::rc::Rc;
+
 use slotmap::Key;
 
 use super::Entry;
@@ -24,15 +27,24 @@ pub(in crate::engine) enum Outcome {
 pub(in crate::engine) struct Unacked {
     /// The queue may be gone by the time this is settled, and so may the consumer.
     queue: QueueId,
-    consumer: Option<ConsumerId>,
+    consumer: Option<(ConsumerId, Rc<str>)>,
     entry: Entry,
     deadline: Micros,
 }
 
 impl Unacked {
     #[inline]
-    pub(super) fn new(queue: QueueId, consumer: Option<ConsumerId>, entry: Entry) -> Self {
+    pub(super) fn new(queue: QueueId, consumer: Option<(ConsumerId, Rc<str>)>, entry: Entry) -> Self {
         Self { queue, consumer, entry, deadline: NEVER }
+    }
+
+    fn consumer_tag(&self) -> Option<&str> {
+        self.consumer.as_ref().map(|(_, tag)| &**tag)
+    }
+
+    /// Each get is a group of its own.
+    fn is_grouped_with(&self, other: &Self) -> bool {
+        self.queue == other.queue && self.consumer.is_some() && self.consumer_tag() == other.consumer_tag()
     }
 }
 
@@ -49,7 +61,7 @@ impl Engine {
     #[inline]
     pub(in crate::engine) fn settle(&mut self, channel: ChannelId, delivery: Unacked, outcome: Outcome) {
         let Unacked { queue: id, consumer, entry, .. } = delivery;
-        if let Some(consumer) = consumer {
+        if let Some((consumer, _)) = consumer {
             self.channels[channel].consumed -= 1;
             if let Some(state) = self.consumers.get_mut(consumer) {
                 state.unacked -= 1;
@@ -72,6 +84,34 @@ impl Engine {
                 self.dead_letter(id, &entry.message, DeathReason::Rejected);
             }
             Outcome::Requeue { .. } | Outcome::Abandon => self.requeue(id, entry, outcome),
+        }
+    }
+
+    /// Settles deliveries as RabbitMQ does: in groups by queue and consumer tag, with the queues running in between.
+    pub(in crate::engine) fn settle_all(&mut self, channel: ChannelId, mut deliveries: Vec<Unacked>, outcome: Outcome) {
+        let queue = |delivery: &Unacked| self.queues.get(delivery.queue);
+        // An ack touches no other queue, so acks are spared the comparing of names.
+        let name =
+            |delivery: &Unacked| queue(delivery).filter(|_| outcome != Outcome::Ack).map(|queue| &queue.spec.name);
+        let priority = |delivery: &Unacked| {
+            let by_priority = queue(delivery).filter(|queue| outcome == Outcome::Discard && !queue.is_quorum());
+            Reverse(
+                by_priority.filter(|_| delivery.consumer.is_some()).map(|queue| queue.ready.lane_of(&delivery.entry)),
+            )
+        };
+        deliveries.sort_by(|a, b| {
+            if a.queue != b.queue {
+                return name(a).cmp(&name(b)).then(a.queue.cmp(&b.queue));
+            }
+            a.consumer_tag().cmp(&b.consumer_tag()).then_with(|| priority(a).cmp(&priority(b)))
+        });
+        let mut deliveries = deliveries.into_iter().peekable();
+        while let Some(delivery) = deliveries.next() {
+            let ends_group = deliveries.peek().is_some_and(|next| !next.is_grouped_with(&delivery));
+            self.settle(channel, delivery, outcome);
+            if ends_group {
+                self.run_queues();
+            }
         }
     }
 
@@ -135,7 +175,7 @@ impl Engine {
                 std::mem::replace(delivery, Unacked::new(QueueId::null(), None, delivery.entry.clone()))
             });
             for delivery in released.collect::<Vec<_>>() {
-                if let Some(consumer) = delivery.consumer {
+                if let Some((consumer, _)) = delivery.consumer {
                     self.revoke_consumer(consumer);
                 }
                 self.settle(id, delivery, Outcome::Requeue { failed: false });

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Binding, Properties};
+use crate::{Binding, ExchangeSpec, Properties};
 
 fn rules_4_3() -> Rig {
     Rig::new(Config { rules_4_3: true, ..Config::default() })
@@ -19,13 +19,40 @@ fn a_fanout_shares_one_body() {
 }
 
 #[test]
+fn a_local_random_exchange_gives_each_message_to_one_classic_queue() {
+    let mut rig = Rig::new(Config::default());
+    rig.engine.declare_exchange(rig.vhost, ExchangeSpec::new("random", "x-local-random")).unwrap();
+    [QueueSpec::new("a"), QueueSpec::new("b"), quorum("c")].into_iter().for_each(|queue| rig.declare(queue));
+    let bind = |(queue, key)| rig.engine.bind(rig.vhost, None, Binding::queue("random", queue, key)).is_ok();
+    assert_eq!([("a", ""), ("b", ""), ("b", "key"), ("c", "")].map(bind), [true, true, false, false]);
+    (0..100).for_each(|_| assert!(rig.publish(Message::new("random", "any", ""))));
+    assert_eq!(rig.ready("a") + rig.ready("b"), 100);
+    assert!((25..75).contains(&rig.ready("a")));
+}
+
+#[test]
+fn undelivered_dead_letters_hold_up_later_ones() {
+    let mut rig = Rig::new(Config::default());
+    let source = quorum("source").argument("x-dead-letter-exchange", "").argument("x-message-ttl", 5);
+    rig.declare(source.argument("x-overflow", "reject-publish").argument("x-dead-letter-strategy", "at-least-once"));
+    rig.declare(QueueSpec::new("present"));
+    rig.engine.bind(rig.vhost, None, Binding::queue("amq.fanout", "source", "")).unwrap();
+    for (missing, arrived) in [(31, 1), (1, 1)] {
+        (0..missing).for_each(|_| _ = rig.publish(Message::new("amq.fanout", "missing", "")));
+        rig.publish(Message::new("amq.fanout", "present", ""));
+        rig.advance(5);
+        assert_eq!(rig.ready("present"), arrived);
+    }
+}
+
+#[test]
 fn a_full_outbox_stops_deliveries_until_it_is_written() {
     let mut rig = Rig::new(Config::default());
     rig.declare(QueueSpec::new("work"));
     let client = rig.connect(0);
     rig.consume(client, "work");
     (0..100).for_each(|_| _ = rig.publish(Message::new("", "work", vec![0; 100_000])));
-    assert!(rig.ready("work") > 90);
+    assert_eq!(rig.ready("work"), 89, "the eleventh delivery fills a mebibyte");
     let delivered: usize = (0..100).map(|_| rig.hear(client).headers.len()).sum();
     assert_eq!((delivered, rig.ready("work")), (100, 0));
 }
