@@ -161,6 +161,10 @@ class Console(unittest.TestCase):
         channel.basic_publish("", "q", "second")
         expect(self.page.locator("summary")).to_have_count(2)
         expect(self.page.locator("pre:visible")).to_have_text("first")
+        self.click("Live")
+        self.click("Paused")
+        channel.basic_publish("", "q", "third")
+        expect(self.page.locator("summary")).to_have_count(3)
 
     def test_connections_are_listed_closed_and_dropped(self):
         self.sign_in()

@@ -40,6 +40,19 @@ fn the_clock_advances_and_the_journey_shows_it() {
 }
 
 #[test]
+fn a_journey_includes_copies_with_the_same_message_id() {
+    let bundled = Bundled::start();
+    for id in [Some("a"), Some("b"), Some("a"), None, None] {
+        let mut message = Message::new("", "nowhere", "");
+        message.properties.message_id = id.map(String::from);
+        bundled.runtime.block_on(bundled.broker.publish(message)).expect("a publish");
+    }
+    let serials = |serial: u64| bundled.api.ok(&format!("GET /api/console/journeys/%2F/{serial}?columns=serial"), "");
+    assert_eq!(serials(3), json!([{ "serial": 1 }, { "serial": 1 }, { "serial": 3 }, { "serial": 3 }]));
+    assert_eq!(serials(4), json!([{ "serial": 4 }, { "serial": 4 }]));
+}
+
+#[test]
 fn the_console_keeps_the_broker_s_own_limit_on_journeys() {
     let bundled = with_message(Bundled::start_with(Broker::builder().journeys(1).start()), "hello");
     assert_eq!(bundled.runtime.block_on(bundled.broker.events()).len(), 1);

@@ -34,9 +34,13 @@ pub(super) async fn list(call: Call) -> Result {
     }))
 }
 
+/// A message's steps, with those of others of its `message_id`: a retry or a parked copy is a new publish.
 pub(super) async fn show(call: Call) -> Result {
     let serial: u64 = call.segment("serial").parse().map_err(|_| ApiError::no_object())?;
-    call.list(call.host().await?.events().await.iter().filter(|event| event.serial == serial).map(describe))
+    let events = call.host().await?.events().await;
+    let id = events.iter().find(|event| event.serial == serial).and_then(|event| event.message_id.as_ref());
+    let is_related = |event: &&Event| event.serial == serial || id.is_some() && event.message_id.as_ref() == id;
+    call.list(events.iter().filter(is_related).map(describe))
 }
 
 fn describe(event: &Event) -> Value {

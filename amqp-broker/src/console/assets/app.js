@@ -59,7 +59,7 @@ async function update() {
       store.isOffline = error.status !== 404;
     }
   }
-  if (isSignedIn() && !document.hidden) timer = setTimeout(update, POLL_MS);
+  if (isSignedIn() && !store.isPaused && !document.hidden) timer = setTimeout(update, POLL_MS);
   draw();
 }
 
@@ -116,11 +116,16 @@ function toolbar(state) {
     selectVhost(event.target.value);
     update();
   };
+  const togglePause = () => {
+    store.isPaused = !store.isPaused;
+    update();
+  };
+  const status = store.isPaused ? 'Paused' : store.isOffline ? 'Offline' : 'Live';
   const choices = state.vhosts.map((name) => h('option', { value: name, selected: name === store.vhost }, name));
   return h(
     '.toolbar',
     h('label.vhost', 'Virtual host', h('select', { onchange, 'data-key': JSON.stringify(state.vhosts) }, choices)),
-    h('span.live', { class: store.isOffline && 'offline' }, store.isOffline ? 'Offline' : 'Live'),
+    h('button.plain.live', { class: status.toLowerCase(), title: 'Pause or resume updates', onclick: togglePause }, status),
     h(
       '.actions',
       state.advanced_ms > 0 && badge(`clock ${format.duration(state.advanced_ms)} ahead`, 'warn'),
@@ -130,6 +135,6 @@ function toolbar(state) {
   );
 }
 
-addEventListener('redraw', draw);
+for (const name of ['redraw', 'resize']) addEventListener(name, draw);
 for (const name of ['refresh', 'hashchange', 'visibilitychange']) addEventListener(name, update);
 update();

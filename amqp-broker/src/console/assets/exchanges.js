@@ -5,10 +5,12 @@ import { exchangeId } from './api.js';
 import { bindingTable } from './bindings.js';
 import { h } from './dom.js';
 import * as format from './format.js';
+import { DELAY_LADDER } from './graph.js';
 import { matchesFilter, rateOf } from './store.js';
 import { badge, button, card, empty, facts, filterBox, heading, icon, link, numberColumn, table, tile } from './widgets.js';
 
 const isBuiltIn = ({ name }) => name === '' || name.startsWith('amq.');
+const isPlumbing = (exchange) => isBuiltIn(exchange) || exchange.name.startsWith(DELAY_LADDER);
 
 function features(exchange) {
   const flags = [
@@ -31,7 +33,7 @@ export const exchangeList = {
       numberColumn('Published', (exchange) => exchange.message_stats.publish_in),
       numberColumn('Incoming', (exchange) => rateOf(exchange, 'publish_in'), format.rate),
     ];
-    const rows = exchanges.filter(({ name }) => matchesFilter(name)).sort((a, b) => isBuiltIn(a) - isBuiltIn(b));
+    const rows = exchanges.filter(({ name }) => matchesFilter(name)).sort((a, b) => isPlumbing(a) - isPlumbing(b));
     return [
       heading('Exchanges', filterBox('Filter by name'), button([icon('plus'), 'New exchange'], actions.declareExchange)),
       h('section.card', table(columns, rows, empty('No exchange has that in its name'))),

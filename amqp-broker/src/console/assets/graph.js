@@ -6,7 +6,9 @@ import { byName, place } from './layout.js';
 /** An exchange shows this many of the queues that only it feeds. The rest become one node. */
 const MAX_LEAVES = 6;
 /** amqp-rabbit's delay queues would fill the picture with 60 columns. */
-const DELAY_LADDER = 'amqp-rabbit.delay.';
+export const DELAY_LADDER = 'amqp-rabbit.delay.';
+/** Holds copies of delayed messages that are no longer waiting. */
+const DELIVERED_DELAYS = `${DELAY_LADDER}recent`;
 
 /** Returns the connected groups, and the nodes that have no route at all. */
 export function layOut(state, isWanted) {
@@ -31,15 +33,17 @@ function connect({ exchanges, queues, bindings }) {
     for (const item of items.toSorted(byName)) {
       const key = keyOf(kind, item.name);
       if (!nodes.has(key)) nodes.set(key, key === 'ladder' ? newNode(key, 'Delay queues') : newNode(kind, item.name));
-      nodes.get(key).members.push(item);
+      if (item.name !== DELIVERED_DELAYS) nodes.get(key).members.push(item);
     }
   }
+  // A dead-letter key that repeats its queue's name is long and says nothing new, so it gets no label.
+  const isNamedAfter = (key, exchange) => find('queue', key)?.members[0]?.arguments['x-dead-letter-exchange'] === exchange;
   for (const binding of bindings) {
     const label = binding.source.startsWith(DELAY_LADDER) ? 'when due' : binding.routing_key || tableText(binding.arguments);
-    join('binding', find('exchange', binding.source), find(binding.destination_type, binding.destination), label);
+    join('binding', find('exchange', binding.source), find(binding.destination_type, binding.destination), !isNamedAfter(label, binding.source) && label);
   }
   for (const { name, arguments: { 'alternate-exchange': alternate } } of exchanges) {
-    if (alternate) join('alternate', find('exchange', name), find('exchange', alternate), 'unrouted');
+    if (alternate) join('alternate', find('exchange', name), find('exchange', alternate));
   }
   for (const { name, arguments: { 'x-dead-letter-exchange': exchange, 'x-dead-letter-routing-key': key } } of queues) {
     if (exchange === undefined) continue;
@@ -47,7 +51,7 @@ function connect({ exchanges, queues, bindings }) {
     const [kind, target] = exchange ? ['exchange', exchange] : ['queue', key];
     if (target === undefined) continue;
     if (!find(kind, target)) nodes.set(keyOf(kind, target), newNode('missing', target));
-    join('dead', find('queue', name), find(kind, target), exchange && key);
+    join('dead', find('queue', name), find(kind, target), exchange && key !== name && key);
   }
   return [...nodes.values()];
 }

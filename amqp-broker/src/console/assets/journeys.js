@@ -3,6 +3,7 @@
 import { api, path } from './api.js';
 import { h } from './dom.js';
 import * as format from './format.js';
+import { DELAY_LADDER } from './graph.js';
 import { store } from './store.js';
 import { badge, empty, filterBox, heading, link, muted, table } from './widgets.js';
 
@@ -11,8 +12,9 @@ const address = (event) => [link('exchange', event.exchange), ' with key ', h('c
 
 /** For each step: its label, its tone and the rest of the sentence. */
 const STEPS = {
-  published: ['Published', 'info', (e) => ['to ', address(e)]],
+  published: ['Published', 'info', (e) => ['to ', address(e), muted(` as #${e.serial}`)]],
   delayed: ['Delayed', 'warn', (e) => `by ${format.duration(e.delay_ms)}`],
+  waiting: ['Delayed', 'warn', () => 'in the delay queues of amqp-rabbit'],
   routed: ['Queued', 'info', (e) => ['in ', queue(e)]],
   unroutable: ['Unroutable', 'bad', (e) => ['from ', address(e)]],
   refused: ['Refused', 'bad', (e) => ['by ', queue(e), ', which is full']],
@@ -30,6 +32,12 @@ const STEPS = {
 
 const stepBadge = ({ step }) => badge(...STEPS[step].slice(0, 2));
 
+/** A delay is many expiries and dead-letterings that are no failures, so it is shown as one step. */
+function foldDelay(event, index, events) {
+  if (!event.queue?.startsWith(DELAY_LADDER)) return event;
+  return events[index - 1]?.step === 'published' ? { ...event, step: 'waiting' } : [];
+}
+
 export const journeyList = {
   load: () => api('GET', path`console/journeys/${store.vhost}?search=${store.filter.trim()}`),
 
@@ -44,7 +52,7 @@ export const journeyList = {
     ];
     const nothing = store.filter ? empty('No recent message matches') : empty('No messages yet', 'Each publish appears here, with every step it takes.');
     return [
-      heading('Journeys', filterBox('Message id, key, exchange or queue')),
+      heading('Journeys', filterBox('Filter by id, key or name')),
       h('section.card', table(columns, store.detail ?? [], nothing)),
     ];
   },
@@ -54,7 +62,7 @@ export const journeyPage = {
   load: (_state, serial) => /^\d{1,18}$/.test(serial) && api('GET', path`console/journeys/${store.vhost}/${serial}`),
 
   draw(_state, serial) {
-    const events = store.detail || [];
+    const events = (store.detail || []).flatMap(foldDelay);
     const drawStep = (event) => h(
       'li',
       { class: STEPS[event.step][1] },

@@ -1,6 +1,22 @@
 // Gives each node of a connected group its place.
 
-export const NODE = { width: 188, height: 54, columnGap: 116, rowGap: 14 };
+export const NODE_HEIGHT = 54;
+const ROW_GAP = 16;
+const MIN_COLUMN_GAP = 56;
+/** The room around a name: an icon and padding. Around a label: the line on both sides. */
+const PADDING = { name: 58, label: 54 };
+
+const ruler = new OffscreenCanvas(0, 0).getContext('2d');
+
+function textWidth(text, font) {
+  ruler.font = `${font} Inter, system-ui, sans-serif`;
+  return Math.ceil(ruler.measureText(text).width);
+}
+
+export const labelText = ({ labels: [first = '', ...others] }) => (others.length > 0 ? `${first} +${others.length}` : first);
+const labelRoom = (edge) => (edge.labels.size > 0 ? Math.min(textWidth(labelText(edge), '11px'), 120) + PADDING.label : 0);
+const nodeWidth = ({ kind, name }) =>
+  Math.min(290, Math.max(kind === 'exchange' || kind === 'ladder' ? 140 : 200, textWidth(name, '600 13px') + PADDING.name));
 
 export const byName = (a, b) => a.name.localeCompare(b.name, 'en', { numeric: true });
 
@@ -27,10 +43,26 @@ export function place(group) {
     edge.stops.push(edge.to);
   }
   const all = columns.flatMap(stack);
+  const width = spread(columns);
   const top = Math.min(...all.map((node) => node.y));
   for (const node of all) node.y -= top;
-  const height = Math.max(...all.map((node) => node.y)) + NODE.height;
-  return { nodes: order, edges, width: Math.max(...all.map((node) => node.x)) + NODE.width, height };
+  const height = Math.max(...all.map((node) => node.y)) + NODE_HEIGHT;
+  return { nodes: order, edges, width, height };
+}
+
+/** Makes each column as wide as its longest name, and each gap as its longest label. Returns the whole width. */
+function spread(columns) {
+  let [x, labelsBefore] = [0, []];
+  for (const column of columns.filter(Boolean)) {
+    const nodes = column.filter((node) => !node.isLane);
+    const labelled = [...labelsBefore, ...nodes.flatMap((node) => node.ins)].filter((edge) => !edge.isBack);
+    const gap = x === 0 ? 0 : Math.max(MIN_COLUMN_GAP, ...labelled.map(labelRoom));
+    const width = Math.max(0, ...nodes.map(nodeWidth));
+    for (const node of column) Object.assign(node, { x: x + gap, gap, width });
+    x += gap + width;
+    labelsBefore = nodes.flatMap((node) => node.outs);
+  }
+  return x;
 }
 
 function flowOrder(group) {
@@ -55,11 +87,11 @@ function flowOrder(group) {
 /** Puts each node of a column as near to what feeds it as its neighbours allow. */
 function stack(column) {
   const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
-  const pitch = NODE.height + NODE.rowGap;
+  const pitch = NODE_HEIGHT + ROW_GAP;
   for (const node of column) node.wish = node.before ? mean(node.before.map(({ y }) => y)) : 0;
-  const isLast = (node) => Number(node.kind === 'stack' || Boolean(node.isLane));
-  column.sort((a, b) => a.wish - b.wish || isLast(a) - isLast(b) || (a.name && b.name ? byName(a, b) : 0));
+  const rank = (node) => ['queue', 'stack', 'exchange', 'ladder', 'missing', undefined].indexOf(node.kind);
+  column.sort((a, b) => a.wish - b.wish || rank(a) - rank(b) || (a.name && b.name ? byName(a, b) : 0));
   column.forEach((node, index) => (node.y = Math.max(node.wish, index > 0 ? column[index - 1].y + pitch : -Infinity)));
   const drift = mean(column.map((node) => node.y - node.wish));
-  return column.map((node) => Object.assign(node, { x: node.column * (NODE.width + NODE.columnGap), y: node.y - drift }));
+  return column.map((node) => Object.assign(node, { y: node.y - drift }));
 }

@@ -3,12 +3,16 @@
 import { h } from './dom.js';
 import * as format from './format.js';
 import { layOut } from './graph.js';
-import { NODE } from './layout.js';
+import { NODE_HEIGHT, labelText } from './layout.js';
 import { matchesFilter, rateOf } from './store.js';
 import { hrefOf, icon } from './widgets.js';
 
 const MAX_GROUPS = 60;
-const MAX_LOOSE = 24;
+const MAX_LOOSE = 20;
+const MAX_LABELS = 3;
+const MIN_ZOOM = 0.72;
+/** The sidebar and the padding around the picture. */
+const PAGE_MARGINS = 304;
 const BACK_EDGE_ROOM = 30;
 
 const px = (value) => `${Math.round(value)}px`;
@@ -31,77 +35,93 @@ export function topologyMap(state) {
 
 export function legend() {
   const entries = [['binding', 'Binding'], ['dead', 'Dead letters'], ['alternate', 'Alternate']];
-  return h('.legend', entries.map(([kind, label]) => h('span', h('i', { class: kind }), label)));
+  const lines = entries.map(([kind, label]) => h('span', h('i', { class: kind }), label));
+  return h('.legend', lines, h('span', h('u.unacked'), 'Unacked'), h('span', h('u.filled'), 'Ready'));
 }
 
+/** A group shrinks to fit the page, as far as its text stays readable. Beyond that the picture scrolls. */
 function drawGroup({ nodes, edges, width, height }) {
-  const hasBackEdge = edges.some((edge) => edge.isBack);
-  const size = { width: px(width + (hasBackEdge ? BACK_EDGE_ROOM : 0)), height: px(height + (hasBackEdge ? BACK_EDGE_ROOM : 0)) };
+  const margin = edges.some((edge) => edge.isBack) ? BACK_EDGE_ROOM : 0;
+  const room = document.documentElement.clientWidth - PAGE_MARGINS;
+  const zoom = Math.min(1, Math.max(MIN_ZOOM, room / (width + margin))).toFixed(3);
   return h(
     '.group',
-    { style: size },
+    { style: { width: px(width + margin), height: px(height + margin), zoom } },
     h('svg.edges', { 'aria-hidden': 'true' }, edges.map((edge) => drawEdge(edge, height))),
     edges.map((edge) => drawLabel(edge, height)),
-    nodes.map((node) => drawNode(node, { left: px(node.x), top: px(node.y) })),
+    nodes.map((node) => drawNode(node, { left: px(node.x), top: px(node.y), width: px(node.width) })),
   );
 }
 
-const middle = (node) => node.y + NODE.height / 2;
+const middle = (node) => node.y + NODE_HEIGHT / 2;
 const floorOf = (height) => height + BACK_EDGE_ROOM * 0.6;
+
+function isFlowing({ kind, from, to }) {
+  const isMoving = (node, counter) => total(node, (member) => rateOf(member, counter)) > 0;
+  if (kind === 'dead') return isMoving(from, 'dead_letter');
+  const isFed = isMoving(from, 'publish_out') || from.ins.some((edge) => edge.kind === 'dead' && isFlowing(edge));
+  return isFed && isMoving(to, 'publish');
+}
 
 function drawEdge(edge, height) {
   const { from, to } = edge;
-  const isFlowing = edge.kind === 'dead'
-    ? total(from, (queue) => rateOf(queue, 'dead_letter')) > 0
-    : total(from, (exchange) => rateOf(exchange, 'publish_out')) > 0 && total(to, (queue) => rateOf(queue, 'publish')) > 0;
-  let [d, tip] = [`M${from.x + NODE.width},${middle(from)}`, `M${to.x - 1},${middle(to)}l-7,-4v8z`];
+  let [d, tip] = [`M${from.x + from.width},${middle(from)}`, `M${to.x - 1},${middle(to)}l-7,-4v8z`];
   if (edge.isBack) {
-    const [floor, end] = [floorOf(height), to.x + NODE.width / 2];
-    d += `h10q8,0 8,8V${floor - 8}q0,8 -8,8H${end + 8}q-8,0 -8,-8V${to.y + NODE.height + 6}`;
-    tip = `M${end},${to.y + NODE.height + 1}l-4,7h8z`;
+    const [floor, end] = [floorOf(height), to.x + to.width / 2];
+    d += `h10q8,0 8,8V${floor - 8}q0,8 -8,8H${end + 8}q-8,0 -8,-8V${to.y + NODE_HEIGHT + 6}`;
+    tip = `M${end},${to.y + NODE_HEIGHT + 1}l-4,7h8z`;
   } else {
+    // Each bend is near the start, which leaves a straight run for the label.
     edge.stops.slice(1).forEach((stop, index) => {
-      const bend = stop.x - NODE.columnGap * 0.72;
-      d += `C${bend},${middle(edge.stops[index])} ${bend - 14},${middle(stop)} ${stop.x - NODE.columnGap * 0.4},${middle(stop)}`;
-      d += `H${stop.isLane ? stop.x + NODE.width : stop.x - 6}`;
+      const start = stop.x - stop.gap;
+      d += `C${start + 24},${middle(edge.stops[index])} ${start + 8},${middle(stop)} ${start + 36},${middle(stop)}`;
+      d += `H${stop.isLane ? stop.x + stop.width : stop.x - 6}`;
     });
   }
-  return [h('path.edge', { d, class: `${edge.kind}${isFlowing ? ' flowing' : ''}` }), h('path.tip', { d: tip, class: edge.kind })];
+  const line = h('path.edge', { d, class: `${edge.kind}${isFlowing(edge) ? ' flowing' : ''}` });
+  return [line, h('path.tip', { d: tip, class: edge.kind })];
 }
 
-/** A label sits at the end of its edge that it has to itself. */
-function drawLabel({ from, to, labels, isBack }, height) {
+/** A label sits on the last straight run of its edge. Labels into one node stand above each other. */
+function drawLabel(edge, height) {
+  const { from, to, labels } = edge;
   if (labels.size === 0) return null;
-  const [first, ...others] = labels;
-  const isCrowded = (edges) => edges.filter((edge) => !edge.isBack).length > 1;
-  let [x, y] = [to.x - NODE.columnGap / 2, middle(to)];
-  if (isBack) [x, y] = [(from.x + to.x) / 2 + NODE.width * 0.75, floorOf(height)];
-  else if (isCrowded(to.ins)) [x, y] = [from.x + NODE.width + NODE.columnGap / 2, isCrowded(from.outs) ? (middle(from) + y) / 2 : middle(from)];
-  const text = others.length > 0 ? `${first} +${others.length}` : first;
-  return h('span.key', { style: { left: px(x), top: px(y) }, title: [...labels].join('\n') }, text);
+  const siblings = to.ins.filter((other) => !other.isBack && other.labels.size > 0).sort((a, b) => a.from.y - b.from.y);
+  const index = siblings.indexOf(edge);
+  if (index >= MAX_LABELS) return null;
+  const shown = Math.min(siblings.length, MAX_LABELS);
+  const isSummary = siblings.length > MAX_LABELS && index === MAX_LABELS - 1;
+  const [x, y] = edge.isBack
+    ? [(from.x + from.width + to.x + to.width / 2) / 2, floorOf(height)]
+    : [to.x - to.gap / 2 + 7, middle(to) + (index - (shown - 1) / 2) * 20];
+  const title = (isSummary ? siblings.slice(index) : [edge]).flatMap((e) => [...e.labels].map((key) => `${e.from.name}: ${key}`));
+  const text = isSummary ? `+${siblings.length - index} more` : labelText(edge);
+  return h('span.key', { style: { left: px(x), top: px(y) }, title: title.join('\n') }, text);
 }
 
 function drawNode(node, position) {
   const [ready, unacked] = [total(node, (q) => q.messages_ready), total(node, (q) => q.messages_unacknowledged)];
-  const speed = total(node, (member) => (node.kind === 'ladder' ? 0 : rateOf(member, 'publish') + rateOf(member, 'publish_in')));
+  const speed = total(node, (member) => rateOf(member, 'publish') + rateOf(member, 'publish_in'));
   const consumers = total(node, (queue) => queue.consumers);
   const delayed = total(node, (exchange) => exchange.messages_delayed);
-  const activity = [consumers > 0 ? format.plural(consumers, 'consumer') : 'no consumer', unacked > 0 && `${format.count(unacked)} unacked`];
+  const traffic = speed > 0 && format.rate(speed);
+  const activity = [consumers > 0 ? format.plural(consumers, 'consumer') : 'no consumer', traffic];
   const [href, symbol, notes] = {
-    exchange: () => [hrefOf('exchange', node.name), 'exchange', [node.members[0].type, delayed > 0 && `${format.count(delayed)} waiting`]],
+    exchange: () => [hrefOf('exchange', node.name), 'exchange', [node.members[0].type, delayed > 0 && `${format.count(delayed)} waiting`, traffic]],
     queue: () => [hrefOf('queue', node.name), 'queue', activity],
     stack: () => [hrefOf('exchange', node.source.name), 'queue', activity],
-    ladder: () => ['#/queues', 'clock', ['amqp-rabbit']],
+    ladder: () => ['#/queues', 'clock', ['waiting']],
     missing: () => [null, 'exchange', ['missing: messages are lost']],
   }[node.kind]();
   const holdsMessages = node.kind !== 'exchange' && node.kind !== 'missing';
   return h(
     'a.node',
-    { class: node.kind, href, style: { width: px(NODE.width), height: px(NODE.height), ...position }, title: node.name },
+    { class: node.kind, href, style: { height: px(NODE_HEIGHT), ...position }, title: node.name },
     h('span.title', icon(symbol), h('span', node.name)),
     h(
       'span.detail',
-      h('span', [...notes, speed > 0 && format.rate(speed)].filter(Boolean).join(' · ')),
+      h('span', notes.filter(Boolean).join(' · ')),
+      unacked > 0 && h('b.unacked', { title: 'Unacked messages' }, format.count(unacked)),
       holdsMessages && h('b.depth', { class: ready > 0 && 'filled', title: 'Ready messages' }, format.count(ready)),
     ),
   );

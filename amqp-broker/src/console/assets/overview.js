@@ -4,20 +4,9 @@ import { declareExchange, declareQueue } from './actions.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { legend, topologyMap } from './map.js';
-import { rateOf, store } from './store.js';
-import { button, card, empty, filterBox, icon, sparkline, tile } from './widgets.js';
-
-/** The four figures of a virtual host or a queue. `key` names its history. */
-export function trafficTiles(subject, key, readyNote) {
-  const { publish, deliver_get } = subject.message_stats;
-  const consumers = subject.consumers.length ?? subject.consumers;
-  return [
-    tile('Ready', format.count(subject.messages_ready), readyNote, sparkline(key, 'ready')),
-    tile('Unacked', format.count(subject.messages_unacknowledged), format.plural(consumers, 'consumer'), sparkline(key, 'unacked')),
-    tile('Incoming', format.rate(rateOf(subject, 'publish')), `${format.count(publish)} in all`, sparkline(key, 'publish')),
-    tile('Delivered', format.rate(rateOf(subject, 'deliver_get')), `${format.count(deliver_get)} in all`, sparkline(key, 'deliver')),
-  ];
-}
+import { busiestQueues, trafficTiles } from './queues.js';
+import { store } from './store.js';
+import { button, card, empty, filterBox, icon, tile } from './widgets.js';
 
 export const overview = {
   draw(state) {
@@ -35,6 +24,7 @@ export const overview = {
         (map || store.filter) && [legend(), filterBox('Filter by name')],
         map ?? (store.filter ? empty('No exchange or queue has that in its name') : welcome(state)),
       ),
+      busiestQueues(state),
     ];
   },
 };

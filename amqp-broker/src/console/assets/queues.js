@@ -6,12 +6,16 @@ import { bindingTable } from './bindings.js';
 import { consumerTable } from './connections.js';
 import { h } from './dom.js';
 import * as format from './format.js';
+import { DELAY_LADDER } from './graph.js';
+import { byName } from './layout.js';
 import { messageList } from './messages.js';
-import { trafficTiles } from './overview.js';
 import { matchesFilter, rateOf, store } from './store.js';
-import { badge, button, card, empty, facts, filterBox, heading, icon, link, numberColumn, table, tile } from './widgets.js';
+import { badge, button, card, empty, facts, filterBox, heading, icon, link, numberColumn, sparkline, table, tile } from './widgets.js';
 
 const PEEK_COUNT = 50;
+const BUSIEST_COUNT = 6;
+
+const usersFirst = (a, b) => a.name.startsWith(DELAY_LADDER) - b.name.startsWith(DELAY_LADDER) || byName(a, b);
 
 const FEATURES = {
   'x-message-ttl': (ms) => `TTL ${format.duration(ms)}`,
@@ -47,10 +51,30 @@ const COLUMNS = [
   numberColumn('Delivered', (queue) => rateOf(queue, 'deliver_get'), format.rate),
 ];
 
+/** The four figures of a virtual host or a queue. `key` names its history. */
+export function trafficTiles(subject, key, readyNote) {
+  const { publish, deliver_get } = subject.message_stats;
+  const consumers = subject.consumers.length ?? subject.consumers;
+  return [
+    tile('Ready', format.count(subject.messages_ready), readyNote, sparkline(key, 'ready')),
+    tile('Unacked', format.count(subject.messages_unacknowledged), format.plural(consumers, 'consumer'), sparkline(key, 'unacked')),
+    tile('Incoming', format.rate(rateOf(subject, 'publish')), `${format.count(publish)} in all`, sparkline(key, 'publish')),
+    tile('Delivered', format.rate(rateOf(subject, 'deliver_get')), `${format.count(deliver_get)} in all`, sparkline(key, 'deliver')),
+  ];
+}
+
+/** The queues that hold or move the most messages, in a steady order. Null if all are at rest. */
+export function busiestQueues({ queues }) {
+  const load = (queue) => queue.messages + rateOf(queue, 'publish');
+  const busy = queues.filter((queue) => load(queue) > 0 && matchesFilter(queue.name) && !queue.name.startsWith(DELAY_LADDER));
+  const top = busy.sort((a, b) => load(b) - load(a)).slice(0, BUSIEST_COUNT).sort(byName);
+  return top.length > 0 ? card('Busiest queues', h('a.name', { href: '#/queues' }, 'All queues'), table(COLUMNS, top)) : null;
+}
+
 export const queueList = {
   draw: ({ queues }) => [
     heading('Queues', filterBox('Filter by name'), button([icon('plus'), 'New queue'], actions.declareQueue)),
-    h('section.card', table(COLUMNS, queues.filter(({ name }) => matchesFilter(name)), empty(store.filter ? 'No queue has that in its name' : 'No queues yet'))),
+    h('section.card', table(COLUMNS, queues.filter(({ name }) => matchesFilter(name)).sort(usersFirst), empty(store.filter ? 'No queue has that in its name' : 'No queues yet'))),
   ],
 };
 

@@ -13,6 +13,7 @@ export const store = {
   filter: '',
   sort: null,
   isOffline: false,
+  isPaused: false,
 };
 
 /** Draws again from what is known. */
