@@ -121,6 +121,12 @@ impl Client {
         self.hears_heartbeats = false;
     }
 
+    /// Keeps the socket for a while after a close, and logs whatever the broker does with it.
+    pub(crate) fn linger(&mut self, duration: Duration) {
+        let incoming = self.wire.receive(duration);
+        self.note(incoming);
+    }
+
     fn hang_up(&mut self) {
         self.is_connected = false;
         self.channels.clear();

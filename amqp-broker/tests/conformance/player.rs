@@ -125,6 +125,9 @@ impl<'a> Player<'a> {
         if encode::is_call(command) && client.reply(id).is_some_and(|reply| is_plain_success(&reply.method, command)) {
             client.log.pop();
         }
+        if let Some(milliseconds) = command.option("linger") {
+            client.linger(Duration::from_millis(milliseconds));
+        }
     }
 
     /// RabbitMQ lets a passive declare overtake messages on their way to the queue, so this asks until it agrees.
