@@ -5,7 +5,7 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use crate::{FromDelivery, IntoOutcome, Listener};
+use crate::{FromDelivery, IntoOutcome, Listener, Value};
 
 /// Lets `listeners()` of a `#[rabbit_listener] impl` be called on an [`Arc`] that other code shares.
 pub trait SharedListeners {
@@ -66,4 +66,9 @@ impl<T, M> Unfit<T, M> for Check<T, M> {}
 /// Checks that a handler's future can move between threads.
 pub fn sendable<F: Future + Send>(future: F) -> impl Future<Output = F::Output> + Send {
     future
+}
+
+/// One of a list of arguments or headers, whose values may have different types.
+pub fn entry(name: impl Into<String>, value: impl Into<Value>) -> (String, Value) {
+    (name.into(), value.into())
 }

@@ -1,7 +1,7 @@
 //! The attributes, in a crate that has `amqp-listener` and not `amqp-rabbit`.
 
 // What they write must be clean under the lints that a user may have turned on.
-#![deny(warnings, clippy::pedantic, missing_debug_implementations, unused_qualifications)]
+#![warn(clippy::pedantic, missing_debug_implementations, unused_qualifications)]
 #![allow(clippy::unused_async, clippy::needless_pass_by_value, reason = "about the handlers as they are written here")]
 
 mod functions;

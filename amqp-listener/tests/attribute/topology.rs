@@ -10,7 +10,7 @@ const REPLICATED: bool = true;
     bind(
         queue = "${queue:orders}",
         quorum = REPLICATED,
-        ttl = Duration::from_secs(60),
+        ttl = Duration::from_secs(45),
         dead_letter_queue,
         arguments = [("x-max-length", 10), ("x-overflow", "reject-publish")],
         exchange = "shop",
@@ -19,7 +19,7 @@ const REPLICATED: bool = true;
         keys = ["order.*", "refund"],
     ),
     bind(queue = "${queue:orders}", exchange = "direct", exchange_arguments = [("alternate-exchange", "all")], keys = "a"),
-    bind(queue = "audit", exchange = "shop", keys = "audit.#"),
+    bind(queue = "audit", arguments = [], exchange = "shop", keys = "audit.#"),
     bind(exchange = "all", kind = "fanout", exchange_durable = false),
     bind(exchange = "files", kind = "headers", where_all = [("format", "pdf"), ("pages", 2)]),
     bind(exchange = "files", keys = "", binding_arguments = [("x-match", "any"), ("urgent", Value::Void)]),
@@ -32,7 +32,7 @@ async fn report(info: DeliveryInfo, seen: State<Seen>) -> Outcome {
 #[tokio::test]
 async fn inline_topology_routes_to_the_listener() -> Outcome {
     // The app refuses to start if these differ from what the attribute declares.
-    let orders = QueueBuilder::durable("orders").quorum().ttl(Duration::from_secs(60));
+    let orders = QueueBuilder::durable("orders").quorum().ttl(Duration::from_secs(45));
     let same = Topology::new()
         .with(orders.max_length(10).overflow(Overflow::RejectPublish).with_dead_letter_queue())
         .with(ExchangeBuilder::topic("shop").delayed())

@@ -1,8 +1,8 @@
 //! `bind(..)`: a queue, an exchange and the bindings between them, as calls of the topology builders.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::{Error, Expr, Ident, Result, spanned::Spanned};
+use quote::{ToTokens, quote};
+use syn::{Error, Expr, Ident, Result};
 
 use super::{
     framework,
@@ -229,13 +229,9 @@ fn table(value: &Expr) -> Result<TokenStream> {
     if !matches!(value, Expr::Array(_) | Expr::Tuple(_)) {
         return Ok(value.to_token_stream());
     }
-    let entry = |entry| {
-        let (name, value) = literals::pair(entry)?;
-        let framework = framework(value.span());
-        let value = quote_spanned!(value.span()=> #framework::Value::from(#value));
-        Ok(quote!((::std::string::String::from(#name), #value)))
-    };
+    let framework = framework(Span::call_site());
+    let entry =
+        |entry| literals::pair(entry).map(|(name, value)| quote!(#framework::macro_support::entry(#name, #value)));
     let entries = literals::elements(value).into_iter().map(entry).collect::<Result<Vec<_>>>()?;
-    let (framework, length) = (framework(Span::call_site()), entries.len());
-    Ok(quote!(::core::convert::identity::<[(::std::string::String, #framework::Value); #length]>([#(#entries),*])))
+    Ok(if entries.is_empty() { quote!(#framework::Table::new()) } else { quote!([#(#entries),*]) })
 }
