@@ -16,6 +16,7 @@ use std::time::Duration;
 /// A Rust client's name is also that of its binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Client {
+    AmqpRabbit,
     Spring,
     LapinPlain,
     LapinTuned,

@@ -2,10 +2,14 @@
 
 use crate::broker::Broker;
 use crate::contender::Contender;
+use crate::programs::output;
 use crate::results::{Metric, Sample};
 use amqp_load::{Connection, Load, ORDER_SIZE, Tally, order_json};
 use anyhow::{Result, ensure};
 use bench_harness::{Job, Report, Task, WINDOW, epoch_micros};
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
 
 const QUEUE: &str = "bench.orders";
 
@@ -47,6 +51,15 @@ pub fn load(broker: &Broker, load: &Load) -> Result<Sample> {
 /// Starts a second broker of the same kind.
 pub fn start(broker: &Broker) -> Result<Sample> {
     Ok(vec![(Metric::StartMillis, broker.launcher.start()?.start_time.as_secs_f64() * 1e3)])
+}
+
+/// The whole process of one test, from its spawn to its exit.
+pub fn test(program: &Path) -> Result<Sample> {
+    let started = Instant::now();
+    let printed = output(Command::new(program).env_remove("AMQP_TEST_URL"))?;
+    let millis = started.elapsed().as_secs_f64() * 1e3;
+    ensure!(printed.contains("1 passed"), "the test did not run:\n{printed}");
+    Ok(vec![(Metric::StartMillis, millis)])
 }
 
 fn prepare(broker: &Broker, task: Task, count: u64) -> Result<Job> {

@@ -20,12 +20,21 @@ pub fn output(command: &mut Command) -> Result<String> {
 
 /// Builds a binary of the workspace in `folder`, for release.
 pub fn cargo_binary(folder: &str, name: &str) -> Result<PathBuf> {
+    cargo_program(folder, &["build", "--release", "--bin", name], name)
+}
+
+/// Builds the test that the `rabbit-test` scenario times, for debug.
+pub fn whole_test() -> Result<PathBuf> {
+    cargo_program("bench/contenders/amqp-rabbit", &["test", "--no-run", "--test", "whole_test"], "whole_test")
+}
+
+fn cargo_program(folder: &str, arguments: &[&str], name: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(repository().join(folder));
-    cargo.args(["build", "--release", "--message-format=json-render-diagnostics", "--bin", name]);
+    cargo.args(arguments).arg("--message-format=json-render-diagnostics");
     let executable = |line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        message["executable"].as_str().map(PathBuf::from)
+        message["executable"].as_str().filter(|_| message["target"]["name"] == name).map(PathBuf::from)
     };
     output(&mut cargo)?.lines().find_map(executable).with_context(|| format!("cargo built no program {name}"))
 }

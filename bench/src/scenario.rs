@@ -20,6 +20,7 @@ pub enum Scenario {
     HundredQueues,
     LargeBodies,
     BrokerStart,
+    RabbitTest,
 }
 
 /// How a scenario is run.
@@ -32,6 +33,8 @@ pub enum Method {
     Load { queues: u16, size: usize },
     /// By starting the broker.
     Start,
+    /// By running a test, which starts its own bundled broker. On RabbitMQ, by starting the broker alone.
+    Test,
 }
 
 impl Scenario {
@@ -48,6 +51,7 @@ impl Scenario {
             Self::HundredQueues => "Broker, publish to ack, 100 queues",
             Self::LargeBodies => "Broker, publish to ack, 64 KiB",
             Self::BrokerStart => "Broker start to first connection",
+            Self::RabbitTest => "A whole #[rabbit_test], debug build, beside RabbitMQ's start",
         }
     }
 
@@ -64,6 +68,7 @@ impl Scenario {
             Self::HundredQueues => Method::Load { queues: 100, size: ORDER_SIZE },
             Self::LargeBodies => Method::Load { queues: 1, size: 64 * 1024 },
             Self::BrokerStart => Method::Start,
+            Self::RabbitTest => Method::Test,
         }
     }
 
@@ -76,7 +81,7 @@ impl Scenario {
             Self::Latency => &[P99Micros, P50Micros, CpuMicrosPerMessage],
             Self::Footprint => &[PeakMemoryMib, StartMillis],
             Self::OneQueue | Self::HundredQueues | Self::LargeBodies => &[MessagesPerSecond, GeneratorCpuPercent],
-            Self::BrokerStart => &[StartMillis],
+            Self::BrokerStart | Self::RabbitTest => &[StartMillis],
         }
     }
 
@@ -85,7 +90,9 @@ impl Scenario {
     }
 
     pub fn runs_by_default_on(self, broker: BrokerKind) -> bool {
-        broker == BrokerKind::Rabbitmq || self.measures_throughput() || self == Self::BrokerStart
+        broker == BrokerKind::Rabbitmq
+            || self.measures_throughput()
+            || matches!(self, Self::BrokerStart | Self::RabbitTest)
     }
 
     /// The timed messages of a run, sized so that a default benchmark takes minutes on two cores.
@@ -99,7 +106,7 @@ impl Scenario {
             Self::OneQueue => (50_000, 1_000_000),
             Self::HundredQueues => (30_000, 1_000_000),
             Self::LargeBodies => (8_000, 20_000),
-            Self::BrokerStart => (0, 0),
+            Self::BrokerStart | Self::RabbitTest => (0, 0),
         };
         match broker {
             BrokerKind::Rabbitmq => rabbitmq,

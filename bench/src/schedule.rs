@@ -4,13 +4,14 @@ use crate::broker::{Broker, BrokerKind, Launcher};
 use crate::contender::{Client, Contender};
 use crate::measure;
 use crate::options::{Choice, Options};
-use crate::programs::cargo_binary;
+use crate::programs::{cargo_binary, whole_test};
 use crate::results::Results;
 use crate::scenario::{Method, Scenario};
 use amqp_load::Load;
 use anyhow::{Context, Result, ensure};
 use bench_harness::Task;
 use std::io::{IsTerminal, stderr};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -27,10 +28,11 @@ pub fn run(options: &Options) -> Result<Results> {
 
     let mut contenders = clients.into_iter().map(Contender::build).collect::<Result<Vec<_>>>()?;
     let launchers = kinds.into_iter().map(|kind| launcher(kind, options)).collect::<Result<Vec<_>>>()?;
+    let test = scenarios.contains(&Scenario::RabbitTest).then(whole_test).transpose()?.unwrap_or_default();
     ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
     let brokers = launchers.iter().map(Launcher::start).collect::<Result<Vec<_>>>()?;
 
-    let mut session = Session { options, started: Instant::now(), results: Results::default() };
+    let mut session = Session { options, test, started: Instant::now(), results: Results::default() };
     if let Some(fastest) = brokers.first().filter(|_| options.warm_up > 0) {
         for contender in contenders.iter_mut().filter(|contender| contender.needs_warm_up()) {
             scenarios.iter().try_for_each(|&scenario| session.warm_up(contender, scenario, fastest))?;
@@ -58,6 +60,7 @@ fn launcher(kind: BrokerKind, options: &Options) -> Result<Launcher> {
 
 struct Session<'a> {
     options: &'a Options,
+    test: PathBuf,
     started: Instant,
     results: Results,
 }
@@ -80,7 +83,8 @@ impl Session<'_> {
         let label = format!("round {round} of {}: {} on {}", self.options.rounds, scenario.name(), kind.name());
         let usual = scenario.count(kind);
         let sample = match scenario.method() {
-            Method::Start => self.step(&label, || measure::start(broker))?,
+            Method::Test if kind == BrokerKind::Bundled => self.step(&label, || measure::test(&self.test))?,
+            Method::Start | Method::Test => self.step(&label, || measure::start(broker))?,
             Method::Load { queues, size } => {
                 let load = Load::new(self.options.count.unwrap_or(usual), queues, size);
                 self.step(&label, || measure::load(broker, &load))?

@@ -100,7 +100,7 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
                 .map(|(scenario, ratio)| broker(scenario, MessagesPerSecond, AtLeast(ratio))),
         ),
         verdict("Broker start to first connection", [broker(BrokerStart, StartMillis, AtMost(1.0 / 1000.0))]),
-        verdict("A whole #[rabbit_test], debug build", []),
+        verdict("A whole #[rabbit_test], debug build", [broker(RabbitTest, StartMillis, AtMost(1.0 / 200.0))]),
     ]
 }
 
