@@ -76,6 +76,13 @@ impl Message {
         entries.iter().filter_map(Death::parse).collect()
     }
 
+    /// How many tries this message has behind it, read as Spring reads it: the `retry-count` header, or else the count
+    /// of its latest [death](Self::deaths), or else 0.
+    pub fn retry_count(&self) -> u64 {
+        let stated = self.header::<u64>("retry-count").ok().flatten().filter(|count| *count > 0);
+        stated.or_else(|| Some(self.deaths().first()?.count)).unwrap_or(0)
+    }
+
     /// Sets one header.
     #[must_use]
     pub fn with_header(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {

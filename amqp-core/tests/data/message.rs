@@ -115,3 +115,16 @@ fn deaths_are_parsed_and_malformed_entries_skipped() {
     assert_eq!(death.original_expiration, Some(Duration::from_millis(1500)));
     assert_eq!(Message::default().with_header("x-death", "junk").deaths(), []);
 }
+
+#[test]
+fn the_retry_count_is_the_header_or_else_the_latest_death() {
+    let death =
+        |count: i64| Table::from([("queue", Value::from("q")), ("reason", "rejected".into()), ("count", count.into())]);
+    let died = Message::default().with_header("x-death", vec![death(2), death(9)]);
+    assert_eq!(Message::default().retry_count(), 0);
+    assert_eq!(died.retry_count(), 2);
+    assert_eq!(died.clone().with_header("retry-count", 5_i64).retry_count(), 5);
+    for unusable in [Value::I64(0), Value::I64(-1), "many".into()] {
+        assert_eq!(died.clone().with_header("retry-count", unusable).retry_count(), 2);
+    }
+}
