@@ -111,7 +111,9 @@ fn field(value: &Value) -> Result<AMQPValue, BrokerError> {
         Value::I64(value) => AMQPValue::LongLongInt(value),
         Value::F32(value) => AMQPValue::Float(value),
         Value::F64(value) => AMQPValue::Double(value),
-        Value::Decimal { scale, value } => AMQPValue::DecimalValue(DecimalValue { scale, value }),
+        Value::Decimal { scale, value } => {
+            AMQPValue::DecimalValue(DecimalValue { scale, value: value.cast_unsigned() })
+        }
         Value::String(ref text) => AMQPValue::LongString(text.as_str().into()),
         Value::BinaryString(ref bytes) => AMQPValue::LongString(bytes.clone().into()),
         Value::Bytes(ref bytes) => AMQPValue::ByteArray(bytes.clone().into()),

@@ -41,8 +41,8 @@ pub enum Value {
     Decimal {
         /// The number of digits after the point.
         scale: u8,
-        /// The digits.
-        value: u32,
+        /// The digits, with their sign.
+        value: i32,
     },
     /// Text.
     String(String),
@@ -132,16 +132,17 @@ impl fmt::Display for Value {
             Self::U8(number) => number.fmt(f),
             Self::I16(number) => number.fmt(f),
             Self::U16(number) => number.fmt(f),
-            Self::I32(number) => number.fmt(f),
-            Self::U32(number) | Self::Decimal { scale: 0, value: number } => number.fmt(f),
+            Self::I32(number) | Self::Decimal { scale: 0, value: number } => number.fmt(f),
+            Self::U32(number) => number.fmt(f),
             Self::I64(number) => number.fmt(f),
             Self::F32(number) => number.fmt(f),
             Self::F64(number) => number.fmt(f),
             Self::Decimal { scale, value } => {
                 let scale = usize::from(*scale);
-                let digits = format!("{value:0width$}", width = scale + 1);
+                let digits = format!("{:0width$}", value.unsigned_abs(), width = scale + 1);
                 let (whole, fraction) = digits.split_at(digits.len() - scale);
-                write!(f, "{whole}.{fraction}")
+                let sign = if value.is_negative() { "-" } else { "" };
+                write!(f, "{sign}{whole}.{fraction}")
             }
             Self::String(text) => text.fmt(f),
             Self::BinaryString(bytes) | Self::Bytes(bytes) => bytes.escape_ascii().fmt(f),

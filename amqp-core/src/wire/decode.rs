@@ -88,7 +88,7 @@ fn read_value(reader: &mut Reader<'_>, depth: usize) -> Option<Value> {
         b'l' | b'L' => Value::I64(i64::from_be_bytes(reader.array()?)),
         b'f' => Value::F32(f32::from_be_bytes(reader.array()?)),
         b'd' => Value::F64(f64::from_be_bytes(reader.array()?)),
-        b'D' => Value::Decimal { scale: reader.u8()?, value: reader.u32()? },
+        b'D' => Value::Decimal { scale: reader.u8()?, value: reader.u32()?.cast_signed() },
         b'S' => String::from_utf8(reader.long()?.to_vec())
             .map_or_else(|binary| Value::BinaryString(binary.into_bytes()), Value::String),
         b'x' => Value::Bytes(reader.long()?.to_vec()),

@@ -48,6 +48,7 @@ fn every_field_type_survives_a_round_trip() {
         Value::F32(1.5),
         Value::F64(-2.5),
         Value::Decimal { scale: 2, value: 314 },
+        Value::Decimal { scale: 2, value: -314 },
         Value::String("é".into()),
         Value::BinaryString(vec![0xFF]),
         Value::Bytes(vec![0, 1]),

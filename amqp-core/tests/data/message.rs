@@ -128,3 +128,11 @@ fn the_retry_count_is_the_header_or_else_the_latest_death() {
         assert_eq!(died.clone().with_header("retry-count", unusable).retry_count(), 2);
     }
 }
+
+#[test]
+fn a_decimal_keeps_its_sign() {
+    let refund = Value::Decimal { scale: 2, value: -5 };
+    assert_eq!(refund.to_string(), "-0.05");
+    assert_eq!(Message::default().with_header("amount", refund).header::<f64>("amount").unwrap(), Some(-0.05));
+    assert_eq!(Value::Decimal { scale: 1, value: i32::MIN }.to_string(), "-214748364.8");
+}
