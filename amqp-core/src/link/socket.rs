@@ -5,6 +5,7 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::{Duration, Instant},
 };
 
 use futures::task::AtomicWaker;
@@ -21,6 +22,9 @@ use crate::{
 };
 
 const READ_SIZE: usize = 64 * 1024;
+const HEARTBEAT_FRAME: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, 0xCE];
+/// Well under the shortest heartbeat.
+const SIGN_OF_LIFE: Duration = Duration::from_millis(200);
 
 #[doc(hidden)]
 pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -64,6 +68,7 @@ pub(super) struct Socket {
     received_size: usize,
     readable: Buffer,
     writable: Buffer,
+    last_sign_of_life: Instant,
 }
 
 #[derive(Default)]
@@ -96,6 +101,7 @@ impl Socket {
             received_size: 0,
             readable: Buffer::default(),
             writable: Buffer::default(),
+            last_sign_of_life: Instant::now(),
         }
     }
 
@@ -135,6 +141,11 @@ impl Socket {
         if used > 0 {
             self.received.copy_within(used..self.received_size, 0);
             self.received_size -= used;
+        }
+        // A busy broker sends no heartbeats, and lapin sees none of its confirms, so it would call the broker dead.
+        if count > 0 && self.readable.rest().is_empty() && self.last_sign_of_life.elapsed() > SIGN_OF_LIFE {
+            self.readable.bytes.extend_from_slice(&HEARTBEAT_FRAME);
+            self.last_sign_of_life = Instant::now();
         }
         Poll::Ready(Ok(count > 0))
     }
