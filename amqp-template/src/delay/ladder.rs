@@ -9,6 +9,8 @@ use super::layout;
 
 /// Another client may delete a level or a destination, which drops its binding, so those in use are renewed this often.
 const RENEWAL: Duration = Duration::from_secs(1);
+/// Where the broker is slow or far, renewals are spaced by this many times what they take.
+const RENEWAL_SPACING: u32 = 10;
 
 #[derive(Default)]
 pub(crate) struct Ladder(Mutex<Known>);
@@ -18,10 +20,10 @@ struct Known {
     /// The levels below this were declared. Renewing an entrance shows whether they still exist.
     levels: u32,
     epoch: u64,
-    /// The levels, a bit each, and the destinations that were bound since `bound_since`.
+    /// The levels, a bit each, and the destinations that need no binding until `renew_at`.
     entrances: u32,
     exits: HashSet<Destination>,
-    bound_since: Option<Instant>,
+    renew_at: Option<Instant>,
 }
 
 impl Ladder {
@@ -54,15 +56,16 @@ impl Known {
             connections.ensure(&layout::level_topology(self.levels)).await?;
             self.levels += 1;
         }
-        if self.epoch != connections.epoch() || self.bound_since.is_none_or(|since| since.elapsed() > RENEWAL) {
+        if self.epoch != connections.epoch() || self.renew_at.is_none_or(|time| time < Instant::now()) {
             self.entrances = 0;
             self.exits.clear();
-            (self.epoch, self.bound_since) = (connections.epoch(), Some(Instant::now()));
+            (self.epoch, self.renew_at) = (connections.epoch(), Some(Instant::now() + RENEWAL));
         }
         while ticks & !self.entrances != 0 {
-            let level = (ticks & !self.entrances).ilog2();
+            let (level, started) = ((ticks & !self.entrances).ilog2(), Instant::now());
             connections.bind(&layout::entrance(level)).await?;
             self.entrances |= 1 << level;
+            self.renew_at = self.renew_at.map(|time| time + started.elapsed() * RENEWAL_SPACING);
         }
         if !self.exits.contains(destination) {
             let exit = layout::exit_to(destination);
