@@ -100,3 +100,16 @@ async fn an_anonymous_queue_is_taken_over_once_the_broker_lets_go_of_it(rabbit: 
     assert_eq!(depth(&template, &queue.name).await, 0);
     Ok(())
 }
+
+/// A broker that is sending confirms sends no heartbeats.
+#[rabbit_test]
+async fn a_broker_that_only_confirms_is_not_taken_for_mute(rabbit: Rabbit) -> Result<()> {
+    let template = RabbitTemplate::connect(rabbit.config().heartbeat(HEARTBEAT)).await?;
+    let (mut events, started) = (template.events(), std::time::Instant::now());
+    while started.elapsed() < HEARTBEAT * 4 {
+        template.convert_and_send("", "nobody", &1).allow_unroutable().await?;
+        tokio::time::sleep(BRIEF / 10).await;
+    }
+    assert_eq!(cancel_after(1, events.recv()).await, None);
+    Ok(())
+}

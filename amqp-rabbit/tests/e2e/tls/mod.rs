@@ -109,16 +109,19 @@ async fn amqps_never_falls_back_to_plaintext(rabbit: Rabbit) -> Result<()> {
         let record = record.clone();
         async move {
             let mut first = [0];
-            client.peek(&mut first).await?;
+            anyhow::ensure!(client.peek(&mut first).await? == 1);
             record(first[0]).await;
             Proxy::pass(client, broker).await
         }
     });
     let plain = plain.await?;
     let config = RabbitConfig::from_url(format!("amqps://{}", plain.address()))?.startup_timeout(BRIEF * 5);
-    assert!(RabbitTemplate::connect(config).await.is_err());
     const TLS_HANDSHAKE: u8 = 22;
-    assert_eq!(first_bytes.next().await, TLS_HANDSHAKE);
-    assert!(first_bytes.so_far().iter().all(|byte| *byte == TLS_HANDSHAKE));
+    let mut seen = Vec::new();
+    while seen.len() < 2 {
+        assert!(RabbitTemplate::connect(config.clone()).await.is_err());
+        seen.extend(first_bytes.so_far());
+    }
+    assert!(seen.iter().all(|byte| *byte == TLS_HANDSHAKE), "{seen:?}");
     Ok(())
 }
