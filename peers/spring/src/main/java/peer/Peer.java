@@ -1,6 +1,5 @@
 package peer;
 
-import java.util.Arrays;
 import peer.bench.Bench;
 import peer.interop.Interop;
 
@@ -9,9 +8,9 @@ public final class Peer {
     public static void main(String[] args) throws Exception {
         switch (args.length == 0 ? "" : args[0]) {
             case "bench" -> Bench.serve();
-            case "interop" -> Interop.serve(Arrays.copyOfRange(args, 1, args.length));
+            case "interop" -> Interop.serve();
             default -> {
-                System.err.println("usage: java -jar spring-peer.jar bench | interop [--spring.rabbitmq.addresses=URL]");
+                System.err.println("usage: java -jar spring-peer.jar bench | interop");
                 System.exit(2);
             }
         }

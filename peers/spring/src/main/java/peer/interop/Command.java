@@ -9,6 +9,9 @@ import java.util.Map;
 /** One line of input. README.md describes the fields. */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "op")
 @JsonSubTypes({
+    @Type(value = Command.Boot.class, name = "boot"),
+    @Type(value = Command.Close.class, name = "close"),
+    @Type(value = Command.Settings.class, name = "settings"),
     @Type(value = Command.Queue.class, name = "queue"),
     @Type(value = Command.Exchange.class, name = "exchange"),
     @Type(value = Command.Bind.class, name = "bind"),
@@ -20,11 +23,19 @@ import java.util.Map;
     @Type(value = Command.Stop.class, name = "stop"),
 })
 sealed interface Command {
-    record Queue(String name, boolean quorum, boolean autoDelete, boolean singleActiveConsumer, Integer ttl,
+    record Boot(List<String> arguments) implements Command {}
+
+    record Close() implements Command {}
+
+    record Settings() implements Command {}
+
+    record Queue(String name, boolean nonDurable, boolean classic, boolean quorum, boolean stream, boolean lazy,
+            boolean autoDelete, boolean singleActiveConsumer, String leaderLocator, Integer ttl,
             Integer expires, Long maxLength, Integer maxLengthBytes, String overflow, Integer maxPriority,
             Integer deliveryLimit, String deadLetterExchange, String deadLetterRoutingKey) implements Command {}
 
-    record Exchange(String name, String type, boolean delayed, String alternate) implements Command {}
+    record Exchange(String name, String type, boolean nonDurable, boolean autoDelete, boolean internal,
+            boolean delayed, String alternate) implements Command {}
 
     record Bind(String queue, String exchange, String key) implements Command {}
 
@@ -36,8 +47,8 @@ sealed interface Command {
 
     record Receive(String queue, Format format, Long timeout) implements Command {}
 
-    record Listen(String queue, String handler, Format format, boolean observe, String sendTo, Republish republish)
-            implements Command {}
+    record Listen(String queue, String handler, Format format, boolean observe, String sendTo, Republish republish,
+            boolean configured) implements Command {}
 
     record Next(String queue, Long timeout) implements Command {}
 

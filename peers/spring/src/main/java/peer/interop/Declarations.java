@@ -13,10 +13,15 @@ import org.springframework.amqp.core.TopicExchange;
 /** Declares topology through Spring's builders, so that the arguments and their types are Spring's. */
 record Declarations(AmqpAdmin admin) {
     Object queue(Command.Queue command) {
-        QueueBuilder builder = QueueBuilder.durable(command.name());
+        QueueBuilder builder =
+                command.nonDurable() ? QueueBuilder.nonDurable(command.name()) : QueueBuilder.durable(command.name());
+        ifSet(command.classic(), builder::classic);
         ifSet(command.quorum(), builder::quorum);
+        ifSet(command.stream(), builder::stream);
+        ifSet(command.lazy(), builder::lazy);
         ifSet(command.autoDelete(), builder::autoDelete);
         ifSet(command.singleActiveConsumer(), builder::singleActiveConsumer);
+        ifGiven(command.leaderLocator(), name -> builder.leaderLocator(QueueBuilder.LeaderLocator.valueOf(name)));
         ifGiven(command.ttl(), builder::ttl);
         ifGiven(command.expires(), builder::expires);
         ifGiven(command.maxLength(), builder::maxLength);
@@ -32,7 +37,9 @@ record Declarations(AmqpAdmin admin) {
     }
 
     Object exchange(Command.Exchange command) {
-        ExchangeBuilder builder = new ExchangeBuilder(command.name(), command.type());
+        ExchangeBuilder builder = new ExchangeBuilder(command.name(), command.type()).durable(!command.nonDurable());
+        ifSet(command.autoDelete(), builder::autoDelete);
+        ifSet(command.internal(), builder::internal);
         ifSet(command.delayed(), builder::delayed);
         ifGiven(command.alternate(), builder::alternate);
         Exchange exchange = builder.build();

@@ -18,6 +18,7 @@ import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.retry.RepublishMessageRecoverer;
 import org.springframework.amqp.support.postprocessor.DelegatingDecompressingPostProcessor;
 import org.springframework.beans.BeanUtils;
+import org.springframework.boot.rabbitmq.autoconfigure.SimpleRabbitListenerContainerFactoryConfigurer;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.core.env.MapPropertySource;
 
@@ -31,10 +32,13 @@ final class Listeners implements AutoCloseable {
 
     private final Map<String, Running> byQueue = new HashMap<>();
     private final ConnectionFactory connections;
+    private final SimpleRabbitListenerContainerFactoryConfigurer configurer;
     private final Tracing tracing;
 
-    Listeners(ConnectionFactory connections, Tracing tracing) {
+    Listeners(ConnectionFactory connections, SimpleRabbitListenerContainerFactoryConfigurer configurer,
+            Tracing tracing) {
         this.connections = connections;
+        this.configurer = configurer;
         this.tracing = tracing;
     }
 
@@ -104,6 +108,9 @@ final class Listeners implements AutoCloseable {
             usual.handleError(failure);
         });
         factory.setReceiveTimeout(50L);
+        if (command.configured()) {
+            configurer.configure(factory, connections);
+        }
         if (command.republish() != null) {
             factory.setAdviceChain(retryThenRepublish(command.republish()));
         }

@@ -10,6 +10,7 @@ import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.core.MessageProperties;
 import org.springframework.amqp.rabbit.batch.SimpleBatchingStrategy;
 import org.springframework.amqp.rabbit.connection.ConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.core.BatchingRabbitTemplate;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
@@ -36,6 +37,8 @@ record Templates(ApplicationContext context, ConnectionFactory connections, Task
         RabbitTemplate template = configure(new RabbitTemplate(connections), command.format(), command.observe());
         template.setReplyTimeout(requireNonNullElse(command.timeout(), Interop.TIMEOUT_MILLIS));
         template.setUseTemporaryReplyQueues(command.temporaryReplyQueue());
+        template.setMandatory(connections.isPublisherReturns());
+        CorrelationData confirm = connections.isPublisherConfirms() ? new CorrelationData() : null;
         SimpleMessageListenerContainer replies = new SimpleMessageListenerContainer(connections);
         try {
             if (command.replyQueue() != null) {
@@ -48,7 +51,7 @@ record Templates(ApplicationContext context, ConnectionFactory connections, Task
             Message request = template.getMessageConverter().toMessage(body, new MessageProperties());
             set(command.properties()).postProcessMessage(request);
             return tracing.within(command.observe(), trace -> {
-                Message reply = template.sendAndReceive(command.exchange(), command.key(), request);
+                Message reply = template.sendAndReceive(command.exchange(), command.key(), request, confirm);
                 return seen(template, reply, trace);
             });
         } finally {
