@@ -9,12 +9,10 @@ mod breaker;
 mod intake;
 mod ledger;
 mod lifecycle;
-mod pacing;
 mod probe;
 mod recovery;
 mod reply;
 mod session;
-mod stream_cursor;
 mod subscription;
 mod telemetry;
 mod verdict;
@@ -22,7 +20,7 @@ mod worker;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use amqp_core::{Event, ListenerHealth, ListenerState};
+use amqp_core::{Event, ListenerHealth, ListenerState, Value};
 use backlog::Backlog;
 pub(crate) use ledger::Receipt;
 use parking_lot::Mutex;
@@ -46,7 +44,8 @@ pub(crate) struct Container {
     phase: watch::Sender<Phase>,
     /// One for each queue.
     statuses: watch::Sender<Vec<Status>>,
-    stream_offsets: Mutex<Vec<Option<i64>>>,
+    /// For each stream, where the first message that may be unfinished is.
+    stream_offsets: Mutex<Vec<Option<Value>>>,
     /// For each queue, those who wait for a probe of it.
     probes: Mutex<Vec<Vec<oneshot::Sender<Probe>>>>,
     backlog: Mutex<Backlog>,

@@ -3,12 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use amqp_core::{
-    BrokerError, Event,
+    BrokerError, Event, Value,
     internal::{Backoff, ConsumeOptions},
 };
 use tokio::time::Instant;
 
-use super::{Container, Phase, pacing::Pacing, session::Session};
+use super::{
+    Container, Phase,
+    session::{Pacing, Session},
+};
 use crate::listener::STREAM_OFFSET;
 
 /// A session that dies younger than this is not reopened at once.
@@ -32,13 +35,11 @@ pub(super) struct Subscription {
     /// The position of its queue among the listener's.
     pub(super) index: usize,
     pub(super) pacing: Pacing,
-    /// In a stream, the offset of the first message that may be unfinished.
-    pub(super) resume_at: Option<i64>,
 }
 
 impl Subscription {
     pub(super) fn new(container: Arc<Container>, index: usize) -> Self {
-        Self { container, index, pacing: Pacing::new(), resume_at: None }
+        Self { container, index, pacing: Pacing::default() }
     }
 
     pub(super) fn queue(&self) -> &str {
@@ -51,8 +52,16 @@ impl Subscription {
 
     pub(super) fn options(&self) -> ConsumeOptions {
         let mut options = self.container.plan.consume.clone();
-        options.arguments.extend(self.resume_at.map(|offset| (STREAM_OFFSET, offset)));
+        let resume_at = self.container.stream_offsets.lock()[self.index].clone();
+        options.arguments.extend(resume_at.map(|offset| (STREAM_OFFSET, offset)));
         options
+    }
+
+    /// Has the next consumer of a stream start at this offset or time.
+    pub(super) fn resume_at(&self, position: Option<impl Into<Value>>) {
+        if let Some(position) = position {
+            self.container.stream_offsets.lock()[self.index] = Some(position.into());
+        }
     }
 
     pub(super) fn announce(&self) {
@@ -64,7 +73,6 @@ impl Subscription {
 
     pub(super) async fn run(mut self) {
         let container = self.container.clone();
-        self.resume_at = container.stream_offsets.lock()[self.index];
         while self.is_wanted().await {
             let session = tokio::select! {
                 biased;
@@ -79,7 +87,6 @@ impl Subscription {
             self.announce();
 
             let (link, ended) = (session.link.clone(), session.run(&mut self).await);
-            container.stream_offsets.lock()[self.index] = self.resume_at;
             let Err(reason) = ended else {
                 self.report(Status::Starting);
                 continue;

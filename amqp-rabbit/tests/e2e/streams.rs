@@ -1,4 +1,4 @@
-//! Streams. The bundled broker has none, so these check something only on `AMQP_TEST_URL`.
+//! Streams, on `AMQP_TEST_URL`. The bundled broker has none, so there each test checks only that it says so.
 
 use std::time::SystemTime;
 
@@ -6,15 +6,23 @@ use amqp_rabbit::{StreamOffset, prelude::*, test::*};
 
 use crate::listening::support::*;
 
-/// Fills the stream with the numbers 0 to 4, each at its own offset. `false` if the broker has no streams.
-async fn stream_of_five(rabbit: &Rabbit) -> bool {
-    if !rabbit.is_bundled() {
-        rabbit.admin().declare(QueueBuilder::durable(WORK).stream()).await.unwrap();
-        for number in 0..5 {
-            send(rabbit, [number]).await;
-        }
+/// `false` if the broker has no streams.
+async fn empty_stream(rabbit: &Rabbit) -> bool {
+    let declared = rabbit.admin().declare(QueueBuilder::durable(WORK).stream()).await;
+    match rabbit.is_bundled() {
+        true => assert_holds(declared.unwrap_err().to_string(), "stream"),
+        false => declared.unwrap(),
     }
     !rabbit.is_bundled()
+}
+
+/// Fills the stream with the numbers 0 to 4, each at its own offset.
+async fn stream_of_five(rabbit: &Rabbit) -> bool {
+    let exists = empty_stream(rabbit).await;
+    for number in (0..5).filter(|_| exists) {
+        send(rabbit, [number]).await;
+    }
+    exists
 }
 
 async fn read_from(rabbit: &Rabbit, offset: impl Into<StreamOffset>) -> anyhow::Result<(RunningApp, Puppet)> {
@@ -84,5 +92,18 @@ async fn a_requeued_message_comes_again(rabbit: Rabbit) -> anyhow::Result<()> {
     let (app, mut puppet) = read_from(&rabbit, 4).await?;
     puppet.next().await.fail(HandlerError::requeue());
     assert_eq!(puppet.pass(1).await, [4]);
+    Ok(app.shutdown().await?)
+}
+
+#[rabbit_test]
+async fn a_gap_before_the_first_message_skips_nothing(rabbit: Rabbit) -> anyhow::Result<()> {
+    if !empty_stream(&rabbit).await {
+        return Ok(());
+    }
+    let (app, mut puppet) = read_from(&rabbit, "next").await?;
+    handle(&app).stop().await?;
+    send(&rabbit, [7]).await;
+    handle(&app).start().await?;
+    assert_eq!(puppet.pass(1).await, [7]);
     Ok(app.shutdown().await?)
 }

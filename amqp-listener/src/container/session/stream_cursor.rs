@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use amqp_core::internal::Settlement;
 
-use super::ledger::Frame;
+use crate::container::ledger::Frame;
 
 #[derive(Default)]
 pub(super) struct StreamCursor {

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use super::backlog::{Backlog, Work};
-use crate::listener::Plan;
+use crate::{
+    container::backlog::{Backlog, Work},
+    listener::Plan,
+};
 
-pub(super) struct Pacing {
+#[derive(Default)]
+pub(crate) struct Pacing {
     /// Set while the prefetch is below the one asked for.
     lowered: Option<u16>,
     at_last_review: Work,
 }
 
 impl Pacing {
-    pub(super) fn new() -> Self {
-        Self { lowered: None, at_last_review: Work::default() }
-    }
-
     /// The time between reviews. A lowered prefetch holds about this much work.
     pub(super) fn period(plan: &Plan) -> Duration {
         (plan.max_wait / 3).max(Duration::from_millis(10))

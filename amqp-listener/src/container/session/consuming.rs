@@ -1,0 +1,121 @@
+//! The loop of a session that is consuming.
+
+use std::{pin::pin, time::Duration};
+
+use amqp_core::{
+    BrokerError,
+    internal::{Incoming, deadline},
+};
+use futures::{FutureExt, StreamExt};
+use tokio::time::Instant;
+
+use super::{Pacing, Session, StreamCursor};
+use crate::container::{
+    Phase,
+    subscription::{Status, Subscription},
+};
+
+/// Past this, deliveries stay packed until handlers have caught up. Prefetch bounds only their packed size.
+const MAX_BACKLOG_BYTES: usize = 256 << 20;
+const ROOM_RECHECK: Duration = Duration::from_millis(10);
+/// Handlers get what has been admitted at least this often.
+const ADMIT_AT_ONCE: usize = 128;
+
+/// Under load, acks wait this long at most for a fuller batch. The broker has credit meanwhile, so no delivery waits.
+const ACK_LINGER: Duration = Duration::from_millis(1);
+
+impl Session {
+    /// `Ok` once it is to be drained.
+    pub(super) async fn consume(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
+        let (container, inbox) = (self.container.clone(), self.ledger.inbox.clone());
+        let (plan, mut phase) = (&container.plan, container.phase.subscribe());
+        phase.mark_changed();
+        let mut review = pin!(tokio::time::sleep_until(deadline(Pacing::period(plan))));
+        let (mut linger, mut lingering) = (pin!(tokio::time::sleep(Duration::ZERO)), false);
+        let (mut settled, mut flushed) = (pin!(inbox.changed.notified()), Instant::now());
+        loop {
+            let spare_credit = self.prefetch.saturating_sub(plan.prefetch_range(container.concurrency()).0);
+            self.ledger.set_full_batch(usize::from(spare_credit) * 2 / 5);
+            let mut control = pin!(phase.changed());
+            loop {
+                let has_room = container.backlog.lock().bytes < MAX_BACKLOG_BYTES;
+                tokio::select! {
+                    biased;
+                    _ = &mut control => break,
+                    () = &mut review, if self.in_flight > 0 || subscription.pacing.is_lowered() => {
+                        subscription.pacing.review(plan, &container.backlog.lock());
+                        review.as_mut().reset(deadline(Pacing::period(plan)));
+                        break;
+                    }
+                    () = &mut settled => {
+                        settled.set(inbox.changed.notified());
+                        let now = Instant::now();
+                        if self.ledger.has_full_batch() || now - flushed >= ACK_LINGER {
+                            self.flush();
+                            flushed = now;
+                        } else if !std::mem::replace(&mut lingering, true) {
+                            linger.as_mut().reset(flushed + ACK_LINGER);
+                        }
+                    }
+                    () = &mut linger, if lingering => {
+                        self.flush();
+                        (lingering, flushed) = (false, Instant::now());
+                    }
+                    next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
+                    // Another queue's messages may be what takes the room, and their end is not told here.
+                    () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
+                }
+                if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
+                    return Ok(());
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+            match *container.phase.borrow() {
+                Phase::Running => subscription.report(Status::Consuming),
+                // It keeps its consumer, and so its queue, and holds what arrives.
+                Phase::Paused if self.auto_delete == Some(true) => subscription.report(Status::Idle),
+                _ => return Ok(()),
+            }
+            let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
+            if prefetch != self.prefetch && self.single_active && self.auto_delete == Some(false) {
+                return Ok(());
+            }
+            self.set_prefetch(prefetch, subscription.queue()).await?;
+            self.answer_probes(subscription).await?;
+        }
+    }
+
+    fn admit_arrived(&mut self, first: Option<Result<Incoming, BrokerError>>) -> Result<(), BrokerError> {
+        let (now, mut jobs, mut bytes) = (Instant::now(), Vec::new(), 0);
+        let mut next = Some(first);
+        while let Some(arrived) = next {
+            let admitted = jobs.len();
+            self.admit(arrived.ok_or(BrokerError::Cancelled)??, now, &mut jobs);
+            bytes += jobs[admitted..].iter().map(|job| job.message.body.len()).sum::<usize>();
+            let has_room = jobs.len() < ADMIT_AT_ONCE && bytes < MAX_BACKLOG_BYTES / 16;
+            next = if has_room { self.consumer.next().now_or_never() } else { None };
+        }
+        self.count_in_flight();
+        self.container.enqueue(jobs);
+        Ok(())
+    }
+
+    async fn answer_probes(&mut self, subscription: &Subscription) -> Result<(), BrokerError> {
+        let waiting = std::mem::take(&mut self.container.probes.lock()[subscription.index]);
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        self.flush();
+        let ready = self.channel.queue_info(subscription.queue()).await?.messages;
+        // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
+        self.channel.queue_info(subscription.queue()).await?;
+        if let Some(next) = self.consumer.next().now_or_never() {
+            self.admit_arrived(next)?;
+        }
+        // A stream keeps the messages that have been read.
+        let is_empty = ready == 0 || self.stream.is_some();
+        self.probe.drained = is_empty && self.in_flight == 0 && self.container.backlog.lock().is_idle();
+        waiting.into_iter().for_each(|answer| _ = answer.send(self.probe));
+        Ok(())
+    }
+}
