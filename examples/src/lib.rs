@@ -2,6 +2,8 @@
 
 mod browser;
 mod journal;
+#[cfg(doctest)]
+mod manual;
 pub mod orders;
 
 use amqp_broker::Broker;
