@@ -19,7 +19,8 @@ use tokio::task::{spawn_local, yield_now};
 use crate::config::Config;
 use crate::engine::{ConnectionId, Engine};
 
-const READ_SIZE: usize = 1 << 20;
+/// Half of what a socket may write in its turn, so that consumers can catch up with a publisher.
+const READ_SIZE: usize = 512 << 10;
 
 pub(crate) enum Command {
     Run { job: Box<dyn FnOnce(&mut Engine) -> Reply + Send>, changes: bool },
