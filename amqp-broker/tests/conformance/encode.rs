@@ -49,10 +49,11 @@ pub(crate) fn method_of(c: &Command) -> AMQPClass {
     let (nowait, arguments) = (c.flag("no-wait"), c.arguments());
     let (passive, durable, auto_delete) = (c.flag("passive"), c.flag("durable"), c.flag("auto-delete"));
     let (exclusive, no_ack, if_unused) = (c.flag("exclusive"), c.flag("no-ack"), c.flag("if-unused"));
-    let (multiple, requeue) = (c.flag("multiple"), c.flag("requeue"));
+    let (multiple, requeue, internal) = (c.flag("multiple"), c.flag("requeue"), c.flag("internal"));
+    let (if_empty, no_local) = (c.flag("if-empty"), c.flag("no-local"));
     match &*c.verb {
         "exchange.declare" => method!(Exchange exchange::Declare {
-            exchange: c.name(0), kind: c.name(1), passive, durable, auto_delete, internal: c.flag("internal"), nowait, arguments
+            exchange: c.name(0), kind: c.name(1), passive, durable, auto_delete, internal, nowait, arguments
         }),
         "exchange.delete" => method!(Exchange exchange::Delete { exchange: c.name(0), if_unused, nowait }),
         "exchange.bind" => method!(Exchange exchange::Bind {
@@ -71,12 +72,12 @@ pub(crate) fn method_of(c: &Command) -> AMQPClass {
             queue: c.name(0), exchange: c.name(1), routing_key: c.name(2), arguments
         }),
         "queue.purge" => method!(Queue queue::Purge { queue: c.name(0), nowait }),
-        "queue.delete" => method!(Queue queue::Delete { queue: c.name(0), if_unused, if_empty: c.flag("if-empty"), nowait }),
+        "queue.delete" => method!(Queue queue::Delete { queue: c.name(0), if_unused, if_empty, nowait }),
         "publish" => method!(Basic basic::Publish {
             exchange: c.name(0), routing_key: c.name(1), mandatory: c.flag("mandatory"), immediate: c.flag("immediate")
         }),
         "consume" => method!(Basic basic::Consume {
-            queue: c.name(0), consumer_tag: c.name(1), no_local: c.flag("no-local"), no_ack, exclusive, nowait, arguments
+            queue: c.name(0), consumer_tag: c.name(1), no_local, no_ack, exclusive, nowait, arguments
         }),
         "cancel" => method!(Basic basic::Cancel { consumer_tag: c.name(0), nowait }),
         "get" => method!(Basic basic::Get { queue: c.name(0), no_ack }),
@@ -95,7 +96,9 @@ pub(crate) fn method_of(c: &Command) -> AMQPClass {
         "channel.flow" => method!(Channel channel::Flow { active: c.flag("active") }),
         "channel.close" => method!(Channel channel::Close { reply_code: 200 }),
         "connection.close" => method!(Connection connection::Close { reply_code: 200 }),
-        "connection.update-secret" => method!(Connection connection::UpdateSecret { new_secret: c.words[0].as_str().into() }),
+        "connection.update-secret" => method!(Connection connection::UpdateSecret {
+            new_secret: c.words[0].as_str().into()
+        }),
         verb => panic!("unknown step `{verb}`"),
     }
 }

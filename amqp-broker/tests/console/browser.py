@@ -36,7 +36,9 @@ class Console(unittest.TestCase):
     def setUp(self):
         warnings.simplefilter("ignore")
         command = [BINARY, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-        self.broker = self.enterContext(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True))
+        self.broker = self.enterContext(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        )
         self.addCleanup(self.broker.terminate)
         amqp_address, self.url = (self.broker.stdout.readline().split()[-1] for _ in range(2))
         self.amqp_url = f"amqp://guest:guest@{amqp_address}/%2f"
@@ -72,7 +74,9 @@ class Console(unittest.TestCase):
         dialog = self.page.get_by_role("dialog")
         for name, value in fields.items():
             control = dialog.locator(f"[name={name}]")
-            control.select_option(label=value) if control.evaluate("e => e.tagName") == "SELECT" else control.fill(value)
+            control.select_option(label=value) if control.evaluate("e => e.tagName") == "SELECT" else control.fill(
+                value
+            )
         dialog.get_by_role("button", name=action, exact=True).click()
         return dialog
 
@@ -101,7 +105,14 @@ class Console(unittest.TestCase):
         self.complete("New queue", "Declare", name="unpaid", ttl="900000", dlx="(default)", key="late")
         self.page.get_by_role("link", name="unpaid").click()
         self.complete("Bind", "Bind", source="orders", routing_key="order.*")
-        self.complete("Publish", "Publish", exchange="orders", routing_key="order.placed", payload='{"id": 7}', headers='{"tenant": "acme"}')
+        self.complete(
+            "Publish",
+            "Publish",
+            exchange="orders",
+            routing_key="order.placed",
+            payload='{"id": 7}',
+            headers='{"tenant": "acme"}',
+        )
         self.visit("Overview")
         expect(self.node("unpaid").locator(".depth")).to_have_text("1")
         expect(self.page.locator(".edge.dead")).to_have_count(1)
@@ -114,7 +125,9 @@ class Console(unittest.TestCase):
         expect(self.page.locator(".inside pre")).to_have_text('{"id": 7}')
         expect(self.page.locator(".inside")).to_contain_text(re.compile("unpaid.*expired.*tenant.*acme"))
         self.page.get_by_role("link", name="Follow its journey").click()
-        expect(self.page.locator(".timeline strong")).to_have_text(["Published", "Queued", "Expired", "Dead-lettered", "Queued"])
+        expect(self.page.locator(".timeline strong")).to_have_text(
+            ["Published", "Queued", "Expired", "Dead-lettered", "Queued"]
+        )
 
         self.page.locator(".timeline").get_by_role("link", name="late").click()
         self.complete("Purge", "Purge")
@@ -169,7 +182,10 @@ class Console(unittest.TestCase):
     def test_connections_are_listed_closed_and_dropped(self):
         self.sign_in()
         self.visit("Connections")
-        ways = [("Close", "Close connection", pika.exceptions.ConnectionClosedByBroker), ("Drop all", "Drop all connections", pika.exceptions.StreamLostError)]
+        ways = [
+            ("Close", "Close connection", pika.exceptions.ConnectionClosedByBroker),
+            ("Drop all", "Drop all connections", pika.exceptions.StreamLostError),
+        ]
         for opener, action, error in ways:
             channel = self.channel()
             channel.queue_declare("q", durable=True)
@@ -195,6 +211,20 @@ class Console(unittest.TestCase):
         self.click("Ready")
         expect(self.page.locator("tbody .name").first).to_have_text("tenant-150")
 
+    def test_a_large_group_is_drawn_in_part(self):
+        channel = self.channel()
+        channel.exchange_declare("events", "direct")
+        for number in range(50):
+            channel.queue_declare(f"q{number}.dead", durable=True)
+            route = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": f"q{number}.dead"}
+            channel.queue_declare(f"q{number}", durable=True, arguments=route)
+            channel.queue_bind(f"q{number}", "events")
+        self.sign_in()
+        expect(self.page.get_by_text("And 76 more queues and exchanges")).to_be_visible()
+        expect(self.page.locator(".node")).to_have_count(25)
+        self.page.get_by_role("searchbox").fill("q49")
+        expect(self.page.locator(".node .title")).to_have_text(["events", "q49", "q49.dead"])
+
     def test_nodes_do_not_overlap_in_a_retry_loop(self):
         channel = self.channel()
         for name, dead_letters_to in [("work", "retry"), ("retry", "work"), ("audit", "missing")]:
@@ -211,7 +241,9 @@ class Console(unittest.TestCase):
                 self.assertTrue(abs(a["x"] - b["x"]) >= a["width"] or abs(a["y"] - b["y"]) >= a["height"], (a, b))
 
     def test_a_page_of_another_origin_cannot_use_the_api(self):
-        handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=os.path.dirname(os.path.abspath(__file__)))
+        handler = functools.partial(
+            http.server.SimpleHTTPRequestHandler, directory=os.path.dirname(os.path.abspath(__file__))
+        )
         handler.func.log_message = lambda *_: None
         server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -219,7 +251,8 @@ class Console(unittest.TestCase):
         self.page.goto(f"http://127.0.0.1:{server.server_port}/")
         target = f"{self.url}/api/definitions/%2F"
         with self.page.expect_response(target) as posted:
-            self.page.evaluate("url => { const f = document.createElement('form'); f.action = url; f.method = 'post'; document.body.append(f); f.submit(); }", target)
+            self.page.set_content(f'<form method="post" action="{target}"><button>Send</button></form>')
+            self.click("Send")
         self.assertEqual(posted.value.status, 403)
 
     def test_a_stopped_broker_is_reported(self):

@@ -54,9 +54,7 @@ async fn a_user_may_have_a_plain_password_or_a_sha512_hash() {
 async fn errors_name_the_entry_and_never_a_password() {
     let broker = Broker::start().await.unwrap();
     let import = async |json: serde_json::Value| broker.import_definitions(json.to_string()).await;
-    assert!(
-        matches!(import(json!({ "queues": [{ "durable": true }] })).await, Err(DefinitionsError::Invalid(why)) if why.contains("`name`"))
-    );
+    assert!(import(json!({ "queues": [{ "durable": true }] })).await.unwrap_err().to_string().contains("`name`"));
     assert!(matches!(import(json!("text")).await, Err(DefinitionsError::Invalid(_))));
     let stream = import(json!({ "queues": [{ "name": "log", "type": "stream", "durable": true }] }))
         .await

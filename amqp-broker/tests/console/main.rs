@@ -1,6 +1,7 @@
 //! The console's HTTP side. `browser.py` tests the page.
 
 mod access;
+mod both;
 mod definitions;
 mod http;
 mod management;

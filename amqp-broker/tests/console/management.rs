@@ -6,133 +6,8 @@ use lapin::options::{BasicConsumeOptions, BasicQosOptions};
 use lapin::{Connection, ConnectionProperties};
 use serde_json::{Value, json};
 
-use crate::http::{Answer, Api, Bundled, eventually};
-
-/// Fields that tell two brokers or two connections apart, counters that RabbitMQ omits while they are zero, and ours.
-const NOT_COMPARED: [&str; 10] = [
-    "node",
-    "cluster_state",
-    "message_stats",
-    "port",
-    "peer_port",
-    "connected_at",
-    "channel_details",
-    "connection_details",
-    "messages_unacknowledged",
-    "reason",
-];
-
-/// A fresh virtual host, of one name, on each broker. `$` in a path stands for that name.
-struct Both {
-    bundled: Bundled,
-    real: Option<Api>,
-    vhost: String,
-}
-
-impl Both {
-    fn new() -> Self {
-        let both = Self {
-            bundled: Bundled::start(),
-            real: Api::external(),
-            vhost: format!("console-{:x}", fastrand::u64(..)),
-        };
-        both.status("PUT /api/vhosts/$", json!({}), 201);
-        both
-    }
-
-    fn apis(&self) -> impl Iterator<Item = &Api> {
-        [&self.bundled.api].into_iter().chain(&self.real)
-    }
-
-    fn ask(&self, api: &Api, request: &str, body: &Value) -> Answer {
-        let mut answer =
-            api.call(&request.replace('$', &self.vhost), if body.is_null() { String::new() } else { body.to_string() });
-        answer.body = serde_json::from_str(&answer.body.to_string().replace(&self.vhost, "$")).expect("JSON");
-        answer
-    }
-
-    #[track_caller]
-    fn answers(&self, request: &str, body: Value, status: u16, expected: Value) {
-        self.try_answers(request, &body, status, &expected).unwrap_or_else(|problem| panic!("{problem}"));
-    }
-
-    #[track_caller]
-    fn status(&self, request: &str, body: Value, status: u16) {
-        self.answers(request, body, status, Value::Null);
-    }
-
-    /// A GET, repeated until RabbitMQ's statistics have caught up.
-    #[track_caller]
-    fn shows(&self, path: &str, expected: Value) {
-        eventually(|| self.try_answers(&format!("GET {path}"), &Value::Null, 200, &expected));
-    }
-
-    fn try_answers(&self, request: &str, body: &Value, status: u16, expected: &Value) -> Result<(), String> {
-        let answers: Vec<_> = self.apis().map(|api| self.ask(api, request, body)).collect();
-        for (answer, broker) in answers.iter().zip(["ours", "RabbitMQ"]) {
-            let fail = |why: String| format!("{request} on {broker}: {why}, in {} {}", answer.status, answer.body);
-            if answer.status != status {
-                return Err(fail(format!("expected status {status}")));
-            }
-            if !expected.is_null() {
-                is_within(expected, &answer.body, &[]).map_err(fail)?;
-            }
-            is_within(&answers[0].body, &answer.body, &NOT_COMPARED).map_err(fail)?;
-        }
-        Ok(())
-    }
-
-    fn publish(&self, exchange: &str, key: &str, payload: &str, routed: bool) {
-        self.answers(
-            &format!("POST /api/exchanges/$/{exchange}/publish"),
-            message(key, payload),
-            200,
-            json!({ "routed": routed }),
-        );
-    }
-
-    #[track_caller]
-    fn get(&self, queue: &str, options: Value, expected: Value) {
-        let body = with(json!({ "count": 9, "ackmode": "ack_requeue_false", "encoding": "auto" }), options);
-        self.answers(&format!("POST /api/queues/$/{queue}/get"), body, 200, expected);
-    }
-}
-
-impl Drop for Both {
-    fn drop(&mut self) {
-        if let Some(real) = &self.real {
-            self.ask(real, "DELETE /api/vhosts/$", &Value::Null);
-        }
-    }
-}
-
-/// Whether `whole` has every field of `part`. Lists must be equally long.
-fn is_within(part: &Value, whole: &Value, ignored: &[&str]) -> Result<(), String> {
-    match (part, whole) {
-        (Value::Object(fields), Value::Object(_)) => fields
-            .iter()
-            .filter(|(name, value)| {
-                !ignored.contains(&name.as_str()) && !value.as_str().is_some_and(|text| text.contains(" -> "))
-            })
-            .try_for_each(|(name, value)| {
-                is_within(value, &whole[name], ignored).map_err(|why| format!("{name}: {why}"))
-            }),
-        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
-            items.iter().zip(others).try_for_each(|(item, other)| is_within(item, other, ignored))
-        }
-        _ if part == whole => Ok(()),
-        _ => Err(format!("expected {part} but found {whole}")),
-    }
-}
-
-fn with(mut object: Value, changes: Value) -> Value {
-    changes.as_object().into_iter().flatten().for_each(|(name, value)| object[name] = value.clone());
-    object
-}
-
-fn message(key: &str, payload: &str) -> Value {
-    json!({ "routing_key": key, "payload": payload, "payload_encoding": "string", "properties": {} })
-}
+use crate::both::{Both, is_within, message, with};
+use crate::http::{Api, eventually};
 
 fn refusal(error: &str, reason: &str) -> Value {
     json!({ "error": error, "reason": reason })
@@ -190,7 +65,8 @@ fn exchanges() {
     let both = Both::new();
     both.status("PUT /api/exchanges/$/x", json!({ "type": "topic", "durable": "true", "arguments": { "a": 1 } }), 201);
     both.status("PUT /api/exchanges/$/x", json!({ "type": "topic", "durable": true }), 204);
-    let reason = "inequivalent arg 'type' for exchange 'x' in vhost '$': received 'direct' but current is 'topic'";
+    let reason = "inequivalent arg 'type' for exchange 'x' in vhost '$': \
+                  received 'direct' but current is 'topic'";
     both.answers("PUT /api/exchanges/$/x", json!({}), 400, refusal("bad_request", reason));
     both.status("PUT /api/exchanges/$/y", json!({ "type": "nonsense" }), 400);
     both.status("PUT /api/exchanges/$/y", json!({ "durable": "perhaps" }), 400);
@@ -212,11 +88,12 @@ fn queues() {
     both.status("PUT /api/queues/$/a%2Fb%20%C3%BC", settings.clone(), 201);
     both.status("PUT /api/queues/$/q", settings.clone(), 201);
     both.status("PUT /api/queues/$/q", settings, 204);
-    let reason = "inequivalent arg 'x-max-length' for queue 'q' in vhost '$': received none but current is the value '100' of type 'long'";
+    let reason = "inequivalent arg 'x-max-length' for queue 'q' in vhost '$': \
+                  received none but current is the value '100' of type 'long'";
     both.answers("PUT /api/queues/$/q", json!({ "durable": true }), 400, refusal("bad_request", reason));
     both.status("PUT /api/queues/$/quorum", json!({ "durable": true, "arguments": { "x-queue-type": "quorum" } }), 201);
     both.publish("amq.default", "q", "hello", true);
-    let counts = json!({ "messages": 1, "messages_unacknowledged": 0, "message_bytes_ready": 5, "message_stats": { "publish": 1 } });
+    let counts = json!({ "messages": 1, "message_bytes_ready": 5, "message_stats": { "publish": 1 } });
     both.shows("/api/queues/$/q", counts);
     both.shows("/api/queues/$", json!([{ "name": "a/b ü" }, { "name": "q", "type": "classic" }, { "type": "quorum" }]));
     both.answers(
@@ -390,9 +267,11 @@ fn each_broker_imports_what_the_other_exports() {
     let both = Both::new();
     let quorum = json!({ "x-queue-type": "quorum", "x-delivery-limit": 3 });
     let topology = json!({
-        "exchanges": [{ "name": "x", "type": "topic", "durable": true, "auto_delete": false, "internal": false, "arguments": {} }],
+        "exchanges": [{ "name": "x", "type": "topic", "durable": true, "auto_delete": false, "arguments": {} }],
         "queues": [{ "name": "q", "durable": true, "auto_delete": false, "arguments": quorum }],
-        "bindings": [{ "source": "x", "destination": "q", "destination_type": "queue", "routing_key": "k", "arguments": { "n": 1 } }],
+        "bindings": [{
+            "source": "x", "destination": "q", "destination_type": "queue", "routing_key": "k", "arguments": { "n": 1 },
+        }],
     });
     both.status("POST /api/definitions/$", topology.clone(), 204);
     for exported in

@@ -42,13 +42,30 @@ def properties_and_field_types(s):
     channel = s.channel()
     queue = s.queue(channel, "q")
     headers = {
-        "text": "ü", "bytes": b"\xff\x00", "flag": True, "int": -5, "long": 2**40, "none": None,
-        "decimal": decimal.Decimal("3.14"), "time": datetime.datetime(2001, 2, 3, 4, 5, 6),
-        "list": [1, "two", [3], {"four": 4}], "table": {"inner": {}},
+        "text": "ü",
+        "bytes": b"\xff\x00",
+        "flag": True,
+        "int": -5,
+        "long": 2**40,
+        "none": None,
+        "decimal": decimal.Decimal("3.14"),
+        "time": datetime.datetime(2001, 2, 3, 4, 5, 6),
+        "list": [1, "two", [3], {"four": 4}],
+        "table": {"inner": {}},
     }
     properties = pika.BasicProperties(
-        content_type="text/plain", content_encoding="gzip", headers=headers, delivery_mode=2, priority=9,
-        correlation_id="c", reply_to="r", expiration="600000", message_id="m", timestamp=1, type="t", app_id="a",
+        content_type="text/plain",
+        content_encoding="gzip",
+        headers=headers,
+        delivery_mode=2,
+        priority=9,
+        correlation_id="c",
+        reply_to="r",
+        expiration="600000",
+        message_id="m",
+        timestamp=1,
+        type="t",
+        app_id="a",
     )
     channel.basic_publish("", queue, b"hello", properties)
     s.see("message", s.receive(channel, queue, 1, auto_ack=True))
@@ -59,7 +76,9 @@ def bytes_that_are_not_utf8_survive_dead_lettering(s):
     channel = s.channel()
     dead = s.queue(channel, "dead")
     queue = s.queue(channel, "q", dead_letters_to(dead))
-    channel.basic_publish("", queue, b"\xff", pika.BasicProperties(correlation_id=b"\xfe\x00\xff", headers={"k": b"\xff"}))
+    channel.basic_publish(
+        "", queue, b"\xff", pika.BasicProperties(correlation_id=b"\xfe\x00\xff", headers={"k": b"\xff"})
+    )
     s.see("first", s.receive(channel, queue, 1))
     channel.basic_reject(1, requeue=False)
     s.see("dead", s.receive(channel, dead, 1))

@@ -65,7 +65,9 @@ class Reader:
             self.channel.basic_nack(tag, multiple, requeue=action == "requeue")
 
     def state(self):
-        depths = [self.channel.queue_declare(name, passive=True).method.message_count for name in (self.queue, self.dead)]
+        depths = [
+            self.channel.queue_declare(name, passive=True).method.message_count for name in (self.queue, self.dead)
+        ]
         self.session.connection.process_data_events(0)
         return depths, self.inbox
 

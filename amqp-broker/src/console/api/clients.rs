@@ -59,7 +59,7 @@ async fn describe_channels(host: Host<'_>) -> Vec<Value> {
     let (channels, connections) = tokio::join!(host.channels(), by_id(&host));
     let described = channels.iter().filter_map(|channel| {
         let connection = connections.get(&channel.connection)?;
-        let name = name_of(&host, connection);
+        let (name, peer) = (name_of(&host, connection), connection.peer);
         Some(json!({
             "name": format!("{name} ({})", channel.number),
             "number": channel.number,
@@ -73,7 +73,7 @@ async fn describe_channels(host: Host<'_>) -> Vec<Value> {
             "consumer_count": channel.consumers,
             "messages_unacknowledged": channel.unacked,
             "messages_unconfirmed": channel.unconfirmed,
-            "connection_details": { "name": name, "peer_host": connection.peer.ip(), "peer_port": connection.peer.port() },
+            "connection_details": { "name": name, "peer_host": peer.ip(), "peer_port": peer.port() },
         }))
     });
     described.collect()

@@ -31,7 +31,7 @@ pub(super) async fn show(call: Call) -> Result {
     }
     totals["object_totals"]["connections"] = app.broker.connections().await.len().into();
     let listeners = [("amqp", app.broker.addr()), ("http", app.address)]
-        .map(|(protocol, at)| json!({ "node": NODE, "protocol": protocol, "ip_address": at.ip(), "port": at.port(), "tls": false }));
+        .map(|(protocol, at)| json!({ "node": NODE, "protocol": protocol, "ip_address": at.ip(), "port": at.port() }));
     let identity = json!({
         "product_name": env!("CARGO_PKG_NAME"),
         "product_version": env!("CARGO_PKG_VERSION"),

@@ -6,7 +6,8 @@ import { h } from './dom.js';
 import * as format from './format.js';
 import { store } from './store.js';
 
-const exchangeChoices = (keep) => store.state.exchanges.filter(keep).map(({ name }) => [name, format.exchangeName(name)]);
+const exchangeChoices = (keep) =>
+  store.state.exchanges.filter(keep).map(({ name }) => [name, format.exchangeName(name)]);
 const withoutBlanks = (table) => Object.fromEntries(Object.entries(table).filter(([, value]) => value !== ''));
 const numberOrBlank = (text) => text && Number(text);
 const wholeNumber = (name) => input(name, { type: 'number', min: 0, step: 1 });
@@ -17,7 +18,14 @@ export function publish(exchange = '', routingKey = '') {
     action: 'Publish',
     fields: [
       row(
-        field('Exchange', select('exchange', exchangeChoices((x) => !x.internal), exchange)),
+        field(
+          'Exchange',
+          select(
+            'exchange',
+            exchangeChoices((x) => !x.internal),
+            exchange,
+          ),
+        ),
         field('Routing key', input('routing_key', { value: routingKey })),
       ),
       field('Body', h('textarea', { name: 'payload', rows: 6, spellcheck: 'false', placeholder: '{"id": 1}' })),
@@ -45,17 +53,29 @@ export function publish(exchange = '', routingKey = '') {
 }
 
 export function declareQueue() {
-  const deadLetterChoices = [['', 'None'], ...exchangeChoices(() => true).map(([name, label]) => [exchangeId(name), label])];
+  const deadLetterChoices = [
+    ['', 'None'],
+    ...exchangeChoices(() => true).map(([name, label]) => [exchangeId(name), label]),
+  ];
   openDialog({
     title: 'New queue',
     action: 'Declare',
     fields: [
       row(
         field('Name', input('name', { required: true })),
-        field('Type', select('type', [['classic', 'Classic'], ['quorum', 'Quorum']])),
+        field(
+          'Type',
+          select('type', [
+            ['classic', 'Classic'],
+            ['quorum', 'Quorum'],
+          ]),
+        ),
       ),
       row(field('Message TTL (ms)', wholeNumber('ttl')), field('Maximum length', wholeNumber('length'))),
-      row(field('Dead-letter exchange', select('dlx', deadLetterChoices)), field('Dead-letter routing key', input('key'))),
+      row(
+        field('Dead-letter exchange', select('dlx', deadLetterChoices)),
+        field('Dead-letter routing key', input('key')),
+      ),
       jsonField('Other arguments', 'more', { 'x-max-priority': 5 }),
       row(checkbox('durable', 'Durable', true), checkbox('auto_delete', 'Delete with its last consumer')),
     ],
@@ -66,7 +86,11 @@ export function declareQueue() {
         ...(dlx && { 'x-dead-letter-exchange': dlx === exchangeId('') ? '' : dlx }),
         ...parseObject('Other arguments', more),
       };
-      await api('PUT', path`queues/${store.vhost}/${name}`, { durable: !!durable, auto_delete: !!auto_delete, arguments: settings });
+      await api('PUT', path`queues/${store.vhost}/${name}`, {
+        durable: !!durable,
+        auto_delete: !!auto_delete,
+        arguments: settings,
+      });
       return `Declared queue ${name}`;
     },
   });
@@ -78,13 +102,30 @@ export function declareExchange() {
     title: 'New exchange',
     action: 'Declare',
     fields: [
-      row(field('Name', input('name', { required: true })), field('Type', select('type', types.map((type) => [type, type])))),
+      row(
+        field('Name', input('name', { required: true })),
+        field(
+          'Type',
+          select(
+            'type',
+            types.map((type) => [type, type]),
+          ),
+        ),
+      ),
       jsonField('Arguments', 'more', { 'alternate-exchange': 'unrouted' }),
-      row(checkbox('durable', 'Durable', true), checkbox('auto_delete', 'Auto-delete'), checkbox('internal', 'Internal')),
+      row(
+        checkbox('durable', 'Durable', true),
+        checkbox('auto_delete', 'Auto-delete'),
+        checkbox('internal', 'Internal'),
+      ),
     ],
     async submit({ name, type, more, durable, auto_delete, internal }) {
       const flags = { durable: !!durable, auto_delete: !!auto_delete, internal: !!internal };
-      await api('PUT', path`exchanges/${store.vhost}/${name}`, { type, ...flags, arguments: parseObject('Arguments', more) });
+      await api('PUT', path`exchanges/${store.vhost}/${name}`, {
+        type,
+        ...flags,
+        arguments: parseObject('Arguments', more),
+      });
       return `Declared exchange ${name}`;
     },
   });
@@ -101,7 +142,10 @@ export function bind({ source, queue }) {
     action: 'Bind',
     fields: [
       row(
-        field('From exchange', select('source', sources, source ?? sources.find(([name]) => !name.startsWith('amq.'))?.[0])),
+        field(
+          'From exchange',
+          select('source', sources, source ?? sources.find(([name]) => !name.startsWith('amq.'))?.[0]),
+        ),
         field('To', select('destination', destinations, path`q/${queue ?? ''}`)),
       ),
       field('Routing key', input('routing_key'), 'On a topic exchange, * is one word and # is any number of words.'),
@@ -116,12 +160,17 @@ export function bind({ source, queue }) {
 }
 
 export function advanceClock() {
-  const units = [['1000', 'seconds'], ['60000', 'minutes'], ['3600000', 'hours'], ['86400000', 'days']];
+  const units = [
+    ['1000', 'seconds'],
+    ['60000', 'minutes'],
+    ['3600000', 'hours'],
+    ['86400000', 'days'],
+  ];
   openDialog({
     title: 'Advance the clock',
     action: 'Advance',
     fields: [
-      h('p', 'TTLs, delays, queue expiry and consumer time-outs fire in order, as if the time had passed. The clock cannot go back.'),
+      h('p', 'TTLs, delays, queue expiry and consumer time-outs fire in order. The clock cannot go back.'),
       row(
         field('By', input('amount', { type: 'number', min: 0, step: 'any', value: 15, required: true })),
         field('Unit', select('unit', units, '60000')),
@@ -164,7 +213,8 @@ export function unbind({ source, destination, destination_type, properties_key }
 }
 
 export function closeConnection({ name }) {
-  const consequence = 'The client is told that its connection was forced closed. Its unacknowledged messages are requeued.';
+  const consequence =
+    'The client is told that its connection was forced closed. Its unacknowledged messages are requeued.';
   remove('Close connection', consequence, path`connections/${name}`, 'Closed');
 }
 

@@ -73,10 +73,18 @@ const brand = () => h('.brand', h('img', { src: 'assets/logo.svg', alt: '' }), '
 function signInScreen() {
   const fields = [
     field('User', input('user', { autocomplete: 'username', required: true, autofocus: true })),
-    field('Password', input('password', { type: 'password', autocomplete: 'current-password' }), 'By default guest and guest, from this machine only.'),
+    field(
+      'Password',
+      input('password', { type: 'password', autocomplete: 'current-password' }),
+      'By default guest and guest, from this machine only.',
+    ),
   ];
   const submit = ({ user, password }) => signIn(user, password).then(update);
-  return h('.sign-in', { 'data-key': 'sign-in' }, h('section.card', brand(), form(fields, h('button.primary', 'Sign in'), submit)));
+  return h(
+    '.sign-in',
+    { 'data-key': 'sign-in' },
+    h('section.card', brand(), form(fields, h('button.primary', 'Sign in'), submit)),
+  );
 }
 
 function shell() {
@@ -92,13 +100,14 @@ function shell() {
 }
 
 function sidebar(state) {
-  const entry = (section) => h(
-    'a',
-    { href: `#/${section.id}`, 'aria-current': section === route.section && 'page' },
-    icon(section.symbol),
-    section.label,
-    state[section.id] && h('small', format.count(state[section.id].length)),
-  );
+  const entry = (section) =>
+    h(
+      'a',
+      { href: `#/${section.id}`, 'aria-current': section === route.section && 'page' },
+      icon(section.symbol),
+      section.label,
+      state[section.id] && h('small', format.count(state[section.id].length)),
+    );
   const leave = () => {
     signOut();
     update();
@@ -107,7 +116,12 @@ function sidebar(state) {
     'aside',
     brand(),
     h('nav', SECTIONS.map(entry)),
-    h('footer', h('span', `As RabbitMQ ${state.version}`), h('span', `AMQP port ${state.amqp_port}`), h('span', state.user, ' · ', button('Sign out', leave, 'plain'))),
+    h(
+      'footer',
+      h('span', `As RabbitMQ ${state.version}`),
+      h('span', `AMQP port ${state.amqp_port}`),
+      h('span', state.user, ' · ', button('Sign out', leave, 'plain')),
+    ),
   );
 }
 
@@ -125,7 +139,11 @@ function toolbar(state) {
   return h(
     '.toolbar',
     h('label.vhost', 'Virtual host', h('select', { onchange, 'data-key': JSON.stringify(state.vhosts) }, choices)),
-    h('button.plain.live', { class: status.toLowerCase(), title: 'Pause or resume updates', onclick: togglePause }, status),
+    h(
+      'button.plain.live',
+      { class: status.toLowerCase(), title: 'Pause or resume updates', onclick: togglePause },
+      status,
+    ),
     h(
       '.actions',
       state.advanced_ms > 0 && badge(`clock ${format.duration(state.advanced_ms)} ahead`, 'warn'),

@@ -10,19 +10,27 @@ const labelOf = (connection) => connection.user_provided_name ?? addressOf(conne
 
 export function consumerTable({ connections }, consumers) {
   const byName = new Map(connections.map((connection) => [connection.name, connection]));
-  const clientOf = ({ channel_details: channel }) => [labelOf(byName.get(channel.connection_name) ?? channel), muted(` channel ${channel.number}`)];
-  const modeOf = (consumer) => h(
-    'span.badges',
-    consumer.active ? badge('active', 'good') : badge('waiting'),
-    !consumer.ack_required && badge('no ack'),
-    consumer.exclusive && badge('exclusive'),
-  );
+  const clientOf = ({ channel_details: channel }) => [
+    labelOf(byName.get(channel.connection_name) ?? channel),
+    muted(` channel ${channel.number}`),
+  ];
+  const modeOf = (consumer) =>
+    h(
+      'span.badges',
+      consumer.active ? badge('active', 'good') : badge('waiting'),
+      !consumer.ack_required && badge('no ack'),
+      consumer.exclusive && badge('exclusive'),
+    );
   const columns = [
     { title: 'Queue', cell: ({ queue }) => link('queue', queue.name), sortBy: ({ queue }) => queue.name },
     { title: 'Tag', cell: (consumer) => h('code', consumer.consumer_tag) },
     { title: 'Client', cell: clientOf },
     { title: 'Status', cell: modeOf },
-    numberColumn('Prefetch', (consumer) => consumer.prefetch_count, (limit) => limit || 'no limit'),
+    numberColumn(
+      'Prefetch',
+      (consumer) => consumer.prefetch_count,
+      (limit) => limit || 'no limit',
+    ),
     numberColumn('Unacked', (consumer) => consumer.messages_unacknowledged),
   ];
   return table(columns, consumers, empty('No consumers'));
@@ -30,7 +38,8 @@ export function consumerTable({ connections }, consumers) {
 
 export const connectionList = {
   draw(state) {
-    const productOf = ({ client_properties: { product, version } }) => [product, version].filter(Boolean).map(format.valueText).join(' ');
+    const productOf = ({ client_properties: { product, version } }) =>
+      [product, version].filter(Boolean).map(format.valueText).join(' ');
     const columns = [
       { title: 'Name', cell: (connection) => h('span.name', labelOf(connection)), sortBy: labelOf },
       { title: 'Address', cell: (connection) => h('code', addressOf(connection)) },
@@ -38,7 +47,11 @@ export const connectionList = {
       { title: 'Library', cell: productOf },
       { title: 'State', cell: ({ state }) => badge(state, state === 'running' ? 'good' : 'bad') },
       numberColumn('Channels', (connection) => connection.channels),
-      numberColumn('Heartbeat', (connection) => connection.timeout, (seconds) => (seconds ? `${seconds} s` : 'off')),
+      numberColumn(
+        'Heartbeat',
+        (connection) => connection.timeout,
+        (seconds) => (seconds ? `${seconds} s` : 'off'),
+      ),
       { title: '', numeric: true, cell: (connection) => button('Close', () => closeConnection(connection), 'small') },
     ];
     return [

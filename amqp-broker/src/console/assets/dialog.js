@@ -5,13 +5,18 @@ import { refresh } from './store.js';
 import { button, toast } from './widgets.js';
 
 export const field = (label, control, hint) => h('label.field', h('span', label), control, hint && h('small', hint));
-export const input = (name, attributes) => h('input', { name, autocomplete: 'off', spellcheck: 'false', ...attributes });
+export const input = (name, attributes) =>
+  h('input', { name, autocomplete: 'off', spellcheck: 'false', ...attributes });
 export const checkbox = (name, label, checked) => h('label.check', input(name, { type: 'checkbox', checked }), label);
 export const row = (...fields) => h('.row', fields);
 
 /** Each choice is `[value, label]`. */
 export function select(name, choices, chosen) {
-  return h('select', { name }, choices.map(([value, label]) => h('option', { value, selected: value === chosen }, label)));
+  return h(
+    'select',
+    { name },
+    choices.map(([value, label]) => h('option', { value, selected: value === chosen }, label)),
+  );
 }
 
 export function jsonField(label, name, example) {
@@ -25,7 +30,8 @@ export function parseObject(label, text) {
   } catch (error) {
     throw new Error(`${label}: ${error.message}`);
   }
-  if (value === null || typeof value !== 'object' || Array.isArray(value)) throw new Error(`${label}: expected a JSON object`);
+  if (value === null || typeof value !== 'object' || Array.isArray(value))
+    throw new Error(`${label}: expected a JSON object`);
   return value;
 }
 

@@ -7,7 +7,20 @@ import { h } from './dom.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
 import { matchesFilter, rateOf } from './store.js';
-import { badge, button, card, empty, facts, filterBox, heading, icon, link, numberColumn, table, tile } from './widgets.js';
+import {
+  badge,
+  button,
+  card,
+  empty,
+  facts,
+  filterBox,
+  heading,
+  icon,
+  link,
+  numberColumn,
+  table,
+  tile,
+} from './widgets.js';
 
 const isBuiltIn = ({ name }) => name === '' || name.startsWith('amq.');
 const isPlumbing = (exchange) => isBuiltIn(exchange) || exchange.name.startsWith(DELAY_LADDER);
@@ -20,7 +33,11 @@ function features(exchange) {
     exchange.internal && 'internal',
     'alternate-exchange' in exchange.arguments && 'alternate',
   ];
-  return h('span.badges', badge(exchange.type, 'exchange'), flags.filter(Boolean).map((flag) => badge(flag)));
+  return h(
+    'span.badges',
+    badge(exchange.type, 'exchange'),
+    flags.filter(Boolean).map((flag) => badge(flag)),
+  );
 }
 
 export const exchangeList = {
@@ -35,7 +52,11 @@ export const exchangeList = {
     ];
     const rows = exchanges.filter(({ name }) => matchesFilter(name)).sort((a, b) => isPlumbing(a) - isPlumbing(b));
     return [
-      heading('Exchanges', filterBox('Filter by name'), button([icon('plus'), 'New exchange'], actions.declareExchange)),
+      heading(
+        'Exchanges',
+        filterBox('Filter by name'),
+        button([icon('plus'), 'New exchange'], actions.declareExchange),
+      ),
       h('section.card', table(columns, rows, empty('No exchange has that in its name'))),
     ];
   },
@@ -45,9 +66,14 @@ export const exchangePage = {
   draw(state, id) {
     const exchange = state.exchanges.find(({ name }) => exchangeId(name) === id);
     if (!exchange) return empty('No such exchange', `There is no exchange named ${id} in this virtual host.`);
-    const { name, message_stats: { publish_in, publish_out } } = exchange;
+    const {
+      name,
+      message_stats: { publish_in, publish_out },
+    } = exchange;
     const outgoing = state.bindings.filter((binding) => binding.source === name);
-    const incoming = state.bindings.filter((binding) => binding.destination_type === 'exchange' && binding.destination === name);
+    const incoming = state.bindings.filter(
+      (binding) => binding.destination_type === 'exchange' && binding.destination === name,
+    );
     const settings = Object.entries(exchange.arguments).map(([key, value]) => [key, format.valueText(value)]);
     return [
       heading(
@@ -58,10 +84,19 @@ export const exchangePage = {
       h(
         '.tiles',
         tile('Incoming', format.rate(rateOf(exchange, 'publish_in')), `${format.count(publish_in)} in all`),
-        tile('Routed', format.rate(rateOf(exchange, 'publish_out')), `${format.count(publish_out)} reached a queue at once`),
-        'messages_delayed' in exchange && tile('Delayed', format.count(exchange.messages_delayed), 'waiting in the exchange'),
+        tile(
+          'Routed',
+          format.rate(rateOf(exchange, 'publish_out')),
+          `${format.count(publish_out)} reached a queue at once`,
+        ),
+        'messages_delayed' in exchange &&
+          tile('Delayed', format.count(exchange.messages_delayed), 'waiting in the exchange'),
       ),
-      card('Routes to', name && button([icon('plus'), 'Bind'], () => actions.bind({ source: name })), bindingTable(outgoing, 'destination')),
+      card(
+        'Routes to',
+        name && button([icon('plus'), 'Bind'], () => actions.bind({ source: name })),
+        bindingTable(outgoing, 'destination'),
+      ),
       incoming.length > 0 && card('Fed by', null, bindingTable(incoming, 'source')),
       settings.length > 0 && card('Arguments', null, facts(settings)),
     ];

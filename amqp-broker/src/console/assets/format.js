@@ -13,7 +13,12 @@ export function bytes(value) {
   return `${Number((value / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB'][power]}`;
 }
 
-const UNITS = [['d', 86_400_000], ['h', 3_600_000], ['min', 60_000], ['s', 1000]];
+const UNITS = [
+  ['d', 86_400_000],
+  ['h', 3_600_000],
+  ['min', 60_000],
+  ['s', 1000],
+];
 
 /** The two largest units: `15 min`, `1 h 30 min`, `250 ms`. */
 export function duration(ms) {
@@ -26,4 +31,7 @@ export function duration(ms) {
 }
 
 export const valueText = (value) => (typeof value === 'string' && value ? value : JSON.stringify(value));
-export const tableText = (table) => Object.entries(table).map(([key, value]) => `${key}=${valueText(value)}`).join(', ');
+export const tableText = (table) =>
+  Object.entries(table)
+    .map(([key, value]) => `${key}=${valueText(value)}`)
+    .join(', ');

@@ -5,20 +5,32 @@ import { byName, place } from './layout.js';
 
 /** An exchange shows this many of the queues that only it feeds. The rest become one node. */
 const MAX_LEAVES = 6;
+const MAX_GROUPS = 40;
+const MAX_GROUP_NODES = 40;
+const EXCERPT_DEPTH = 3;
 /** amqp-rabbit's delay queues would fill the picture with 60 columns. */
 export const DELAY_LADDER = 'amqp-rabbit.delay.';
 /** Holds copies of delayed messages that are no longer waiting. */
 const DELIVERED_DELAYS = `${DELAY_LADDER}recent`;
 
-/** Returns the connected groups, and the nodes that have no route at all. */
+/** Returns the connected groups, how many nodes they leave out, and the nodes that have no route at all. */
 export function layOut(state, isWanted) {
   const nodes = connect(state);
   const wanted = new Set(nodes.filter((node) => isWanted(node.name)));
-  const isNear = (node) => wanted.has(node) || [...node.ins, ...node.outs].some((e) => wanted.has(e.from) || wanted.has(e.to));
-  const shown = foldLeaves(without(nodes, nodes.filter((node) => !isNear(node))));
+  const isNear = (node) =>
+    wanted.has(node) || [...node.ins, ...node.outs].some((e) => wanted.has(e.from) || wanted.has(e.to));
+  const shown = foldLeaves(
+    without(
+      nodes,
+      nodes.filter((node) => !isNear(node)),
+    ),
+  );
   const isLoose = (node) => node.ins.length + node.outs.length === 0;
+  const whole = components(shown.filter((node) => !isLoose(node)));
+  const drawn = whole.slice(0, MAX_GROUPS).map((group) => excerpt(group, wanted));
   return {
-    groups: components(shown.filter((node) => !isLoose(node))).map(place),
+    groups: drawn.map(place),
+    omitted: whole.flat().length - drawn.flat().length,
     loose: shown.filter((node) => isLoose(node) && !(node.kind === 'exchange' && node.name.startsWith('amq.'))),
   };
 }
@@ -29,7 +41,10 @@ function connect({ exchanges, queues, bindings }) {
   const nodes = new Map();
   const keyOf = (kind, name) => (name?.startsWith(DELAY_LADDER) ? 'ladder' : `${kind}:${name}`);
   const find = (kind, name) => nodes.get(keyOf(kind, name));
-  for (const [kind, items] of [['exchange', exchanges.filter(({ name }) => name)], ['queue', queues]]) {
+  for (const [kind, items] of [
+    ['exchange', exchanges.filter(({ name }) => name)],
+    ['queue', queues],
+  ]) {
     for (const item of items.toSorted(byName)) {
       const key = keyOf(kind, item.name);
       if (!nodes.has(key)) nodes.set(key, key === 'ladder' ? newNode(key, 'Delay queues') : newNode(kind, item.name));
@@ -37,15 +52,29 @@ function connect({ exchanges, queues, bindings }) {
     }
   }
   // A dead-letter key that repeats its queue's name is long and says nothing new, so it gets no label.
-  const isNamedAfter = (key, exchange) => find('queue', key)?.members[0]?.arguments['x-dead-letter-exchange'] === exchange;
+  const isNamedAfter = (key, exchange) =>
+    find('queue', key)?.members[0]?.arguments['x-dead-letter-exchange'] === exchange;
   for (const binding of bindings) {
-    const label = binding.source.startsWith(DELAY_LADDER) ? 'when due' : binding.routing_key || tableText(binding.arguments);
-    join('binding', find('exchange', binding.source), find(binding.destination_type, binding.destination), !isNamedAfter(label, binding.source) && label);
+    const label = binding.source.startsWith(DELAY_LADDER)
+      ? 'when due'
+      : binding.routing_key || tableText(binding.arguments);
+    join(
+      'binding',
+      find('exchange', binding.source),
+      find(binding.destination_type, binding.destination),
+      !isNamedAfter(label, binding.source) && label,
+    );
   }
-  for (const { name, arguments: { 'alternate-exchange': alternate } } of exchanges) {
+  for (const {
+    name,
+    arguments: { 'alternate-exchange': alternate },
+  } of exchanges) {
     if (alternate) join('alternate', find('exchange', name), find('exchange', alternate));
   }
-  for (const { name, arguments: { 'x-dead-letter-exchange': exchange, 'x-dead-letter-routing-key': key } } of queues) {
+  for (const {
+    name,
+    arguments: { 'x-dead-letter-exchange': exchange, 'x-dead-letter-routing-key': key },
+  } of queues) {
     if (exchange === undefined) continue;
     // The default exchange is not drawn, so the route goes straight to the queue that the key names.
     const [kind, target] = exchange ? ['exchange', exchange] : ['queue', key];
@@ -58,7 +87,9 @@ function connect({ exchanges, queues, bindings }) {
 
 function join(kind, from, to, label) {
   if (!from || !to || (from === to && from.kind === 'ladder')) return;
-  let edge = (from.outs.length < to.ins.length ? from.outs : to.ins).find((e) => e.from === from && e.to === to && e.kind === kind);
+  let edge = (from.outs.length < to.ins.length ? from.outs : to.ins).find(
+    (e) => e.from === from && e.to === to && e.kind === kind,
+  );
   if (!edge) {
     edge = { kind, from, to, labels: new Set() };
     from.outs.push(edge);
@@ -85,7 +116,11 @@ function foldLeaves(nodes) {
     for (const [next, alike] of Map.groupBy(leaves, (leaf) => leaf.outs[0]?.to)) {
       if (alike.length <= MAX_LEAVES) continue;
       const rest = alike.sort(byName).slice(MAX_LEAVES - 2);
-      const stack = { ...newNode('stack', `${rest.length} more queues`), source, members: rest.flatMap((leaf) => leaf.members) };
+      const stack = {
+        ...newNode('stack', `${rest.length} more queues`),
+        source,
+        members: rest.flatMap((leaf) => leaf.members),
+      };
       join('binding', source, stack);
       join('dead', stack, next);
       folded.push(...rest);
@@ -93,6 +128,25 @@ function foldLeaves(nodes) {
     }
   }
   return without([...nodes, ...stacks], folded);
+}
+
+/** A large group would be a tangle, so only the routes that lead on from its largest exchange are kept. */
+function excerpt(group, wanted) {
+  if (group.length <= MAX_GROUP_NODES) return group;
+  const kept = new Set();
+  const follow = (node, depth) => {
+    if (kept.size >= MAX_GROUP_NODES || kept.has(node)) return;
+    kept.add(node);
+    if (depth < EXCERPT_DEPTH) node.outs.slice(0, MAX_LEAVES * 2).forEach((edge) => follow(edge.to, depth + 1));
+  };
+  const rank = (node) => (wanted.has(node) ? 0 : 2) + (node.kind === 'exchange' ? 0 : 1);
+  const [start] = group.toSorted((a, b) => rank(a) - rank(b) || b.outs.length - a.outs.length);
+  follow(start, 0);
+  start.ins.forEach((edge) => follow(edge.from, EXCERPT_DEPTH));
+  return without(
+    group,
+    group.filter((node) => !kept.has(node)),
+  );
 }
 
 function components(nodes) {

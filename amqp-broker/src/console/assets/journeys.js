@@ -8,7 +8,11 @@ import { store } from './store.js';
 import { badge, empty, filterBox, heading, link, muted, table } from './widgets.js';
 
 const queue = (event) => link('queue', event.queue ?? '');
-const address = (event) => [link('exchange', event.exchange), ' with key ', h('code', format.valueText(event.routing_key))];
+const address = (event) => [
+  link('exchange', event.exchange),
+  ' with key ',
+  h('code', format.valueText(event.routing_key)),
+];
 
 /** For each step: its label, its tone and the rest of the sentence. */
 const STEPS = {
@@ -18,7 +22,11 @@ const STEPS = {
   routed: ['Queued', 'info', (e) => ['in ', queue(e)]],
   unroutable: ['Unroutable', 'bad', (e) => ['from ', address(e)]],
   refused: ['Refused', 'bad', (e) => ['by ', queue(e), ', which is full']],
-  delivered: ['Delivered', 'info', (e) => ['from ', queue(e), e.consumer ? [' to ', h('code', e.consumer)] : ' by a get']],
+  delivered: [
+    'Delivered',
+    'info',
+    (e) => ['from ', queue(e), e.consumer ? [' to ', h('code', e.consumer)] : ' by a get'],
+  ],
   redelivered: ['Redelivered', 'warn', (e) => STEPS.delivered[2](e)],
   acked: ['Acked', 'good', (e) => ['in ', queue(e)]],
   requeued: ['Requeued', 'warn', (e) => ['in ', queue(e)]],
@@ -43,14 +51,25 @@ export const journeyList = {
 
   draw(state) {
     const columns = [
-      { title: 'Message', cell: ({ first }) => h('a.name', { href: `#/journeys/${first.serial}` }, `#${first.serial}`, first.message_id && muted(` ${first.message_id}`)) },
+      {
+        title: 'Message',
+        cell: ({ first }) =>
+          h(
+            'a.name',
+            { href: `#/journeys/${first.serial}` },
+            `#${first.serial}`,
+            first.message_id && muted(` ${first.message_id}`),
+          ),
+      },
       { title: 'Exchange', cell: ({ first }) => link('exchange', first.exchange) },
       { title: 'Routing key', cell: ({ first }) => h('code', first.routing_key) },
       { title: 'Latest', cell: ({ last }) => [stepBadge(last), ' ', last.queue && queue(last)] },
       { title: 'Steps', numeric: true, cell: ({ steps }) => steps },
       { title: 'Age', numeric: true, cell: ({ first }) => format.duration(Math.max(0, state.clock_ms - first.at_ms)) },
     ];
-    const nothing = store.filter ? empty('No recent message matches') : empty('No messages yet', 'Each publish appears here, with every step it takes.');
+    const nothing = store.filter
+      ? empty('No recent message matches')
+      : empty('No messages yet', 'Each publish appears here, with every step it takes.');
     return [
       heading('Journeys', filterBox('Filter by id, key or name')),
       h('section.card', table(columns, store.detail ?? [], nothing)),
@@ -63,14 +82,18 @@ export const journeyPage = {
 
   draw(_state, serial) {
     const events = (store.detail || []).flatMap(foldDelay);
-    const drawStep = (event) => h(
-      'li',
-      { class: STEPS[event.step][1] },
-      h('time', `+${format.duration(event.at_ms - events[0].at_ms)}`),
-      h('i'),
-      h('span', h('strong', STEPS[event.step][0]), ' ', STEPS[event.step][2](event)),
+    const drawStep = (event) =>
+      h(
+        'li',
+        { class: STEPS[event.step][1] },
+        h('time', `+${format.duration(event.at_ms - events[0].at_ms)}`),
+        h('i'),
+        h('span', h('strong', STEPS[event.step][0]), ' ', STEPS[event.step][2](event)),
+      );
+    const nothing = empty(
+      'No record of this message',
+      'The record starts with the console and keeps only the latest steps.',
     );
-    const nothing = empty('No record of this message', 'The record starts with the console and keeps only the latest steps.');
     return [
       heading([h('span.title', `Message #${serial}`), events[0]?.message_id && badge(events[0].message_id)]),
       h('section.card', events.length > 0 ? h('ol.timeline', events.map(drawStep)) : nothing),

@@ -7,7 +7,6 @@ import { NODE_HEIGHT, labelText } from './layout.js';
 import { matchesFilter, rateOf } from './store.js';
 import { hrefOf, icon } from './widgets.js';
 
-const MAX_GROUPS = 60;
 const MAX_LOOSE = 20;
 const MAX_LABELS = 3;
 const MIN_ZOOM = 0.72;
@@ -20,21 +19,33 @@ const total = (node, valueOf) => node.members.reduce((sum, member) => sum + (val
 
 /** Returns null if there is nothing to draw. */
 export function topologyMap(state) {
-  const { groups, loose } = layOut(state, matchesFilter);
+  const { groups, omitted, loose } = layOut(state, matchesFilter);
   if (groups.length + loose.length === 0) return null;
-  const more = (all, limit, noun) =>
-    all.length > limit && h('p.more', `And ${format.count(all.length - limit)} more ${noun}. Filter by name to see them.`);
+  const more = (count, noun) =>
+    count > 0 && h('p.more', `And ${format.count(count)} more ${noun}. Filter by name to see them.`);
   return h(
     '.map',
-    groups.length > 0 && h('.groups', groups.slice(0, MAX_GROUPS).map(drawGroup)),
-    more(groups, MAX_GROUPS, 'groups'),
-    loose.length > 0 && h('.loose', h('h3', 'No bindings'), h('.grid', loose.slice(0, MAX_LOOSE).map((node) => drawNode(node)))),
-    more(loose, MAX_LOOSE, 'with no bindings'),
+    groups.length > 0 && h('.groups', groups.map(drawGroup)),
+    more(omitted, 'queues and exchanges'),
+    loose.length > 0 &&
+      h(
+        '.loose',
+        h('h3', 'No bindings'),
+        h(
+          '.grid',
+          loose.slice(0, MAX_LOOSE).map((node) => drawNode(node)),
+        ),
+      ),
+    more(loose.length - MAX_LOOSE, 'with no bindings'),
   );
 }
 
 export function legend() {
-  const entries = [['binding', 'Binding'], ['dead', 'Dead letters'], ['alternate', 'Alternate']];
+  const entries = [
+    ['binding', 'Binding'],
+    ['dead', 'Dead letters'],
+    ['alternate', 'Alternate'],
+  ];
   const lines = entries.map(([kind, label]) => h('span', h('i', { class: kind }), label));
   return h('.legend', lines, h('span', h('u.unacked'), 'Unacked'), h('span', h('u.filled'), 'Ready'));
 }
@@ -47,7 +58,11 @@ function drawGroup({ nodes, edges, width, height }) {
   return h(
     '.group',
     { style: { width: px(width + margin), height: px(height + margin), zoom } },
-    h('svg.edges', { 'aria-hidden': 'true' }, edges.map((edge) => drawEdge(edge, height))),
+    h(
+      'svg.edges',
+      { 'aria-hidden': 'true' },
+      edges.map((edge) => drawEdge(edge, height)),
+    ),
     edges.map((edge) => drawLabel(edge, height)),
     nodes.map((node) => drawNode(node, { left: px(node.x), top: px(node.y), width: px(node.width) })),
   );
@@ -94,7 +109,9 @@ function drawLabel(edge, height) {
   const [x, y] = edge.isBack
     ? [(from.x + from.width + to.x + to.width / 2) / 2, floorOf(height)]
     : [to.x - to.gap / 2 + 7, middle(to) + (index - (shown - 1) / 2) * 20];
-  const title = (isSummary ? siblings.slice(index) : [edge]).flatMap((e) => [...e.labels].map((key) => `${e.from.name}: ${key}`));
+  const title = (isSummary ? siblings.slice(index) : [edge]).flatMap((e) =>
+    [...e.labels].map((key) => `${e.from.name}: ${key}`),
+  );
   const text = isSummary ? `+${siblings.length - index} more` : labelText(edge);
   return h('span.key', { style: { left: px(x), top: px(y) }, title: title.join('\n') }, text);
 }
@@ -107,7 +124,11 @@ function drawNode(node, position) {
   const traffic = speed > 0 && format.rate(speed);
   const activity = [consumers > 0 ? format.plural(consumers, 'consumer') : 'no consumer', traffic];
   const [href, symbol, notes] = {
-    exchange: () => [hrefOf('exchange', node.name), 'exchange', [node.members[0].type, delayed > 0 && `${format.count(delayed)} waiting`, traffic]],
+    exchange: () => [
+      hrefOf('exchange', node.name),
+      'exchange',
+      [node.members[0].type, delayed > 0 && `${format.count(delayed)} waiting`, traffic],
+    ],
     queue: () => [hrefOf('queue', node.name), 'queue', activity],
     stack: () => [hrefOf('exchange', node.source.name), 'queue', activity],
     ladder: () => ['#/queues', 'clock', ['waiting']],

@@ -17,7 +17,10 @@ function drawMessage(message) {
   const asText = (entries) => entries.map(([name, value]) => [name, format.valueText(value)]);
   const otherHeaders = Object.entries(headers).filter(([name]) => !isShownAsDeath(name));
   const isText = message.payload_encoding === 'string';
-  const route = [['exchange', link('exchange', message.exchange)], ['routing_key', format.valueText(message.routing_key)]];
+  const route = [
+    ['exchange', link('exchange', message.exchange)],
+    ['routing_key', format.valueText(message.routing_key)],
+  ];
   return h(
     'details.message',
     { 'data-key': message.serial },

@@ -30,13 +30,18 @@ export const overview = {
 };
 
 function welcome({ amqp_port, user }) {
-  const url = `amqp://${encodeURIComponent(user)}:PASSWORD@${location.hostname}:${amqp_port}/${encodeURIComponent(store.vhost)}`;
+  const [name, vhost] = [user, store.vhost].map(encodeURIComponent);
+  const url = `amqp://${name}:PASSWORD@${location.hostname}:${amqp_port}/${vhost}`;
   return h(
     '.welcome',
     icon('overview'),
     h('strong', 'Nothing is declared yet'),
     h('p', 'Connect any AMQP 0-9-1 client. Its exchanges, queues and routes appear here as it declares them.'),
     h('code', url),
-    h('.actions', button([icon('plus'), 'New exchange'], declareExchange), button([icon('plus'), 'New queue'], declareQueue)),
+    h(
+      '.actions',
+      button([icon('plus'), 'New exchange'], declareExchange),
+      button([icon('plus'), 'New queue'], declareQueue),
+    ),
   );
 }

@@ -10,7 +10,21 @@ import { DELAY_LADDER } from './graph.js';
 import { byName } from './layout.js';
 import { messageList } from './messages.js';
 import { matchesFilter, rateOf, store } from './store.js';
-import { badge, button, card, empty, facts, filterBox, heading, icon, link, numberColumn, sparkline, table, tile } from './widgets.js';
+import {
+  badge,
+  button,
+  card,
+  empty,
+  facts,
+  filterBox,
+  heading,
+  icon,
+  link,
+  numberColumn,
+  sparkline,
+  table,
+  tile,
+} from './widgets.js';
 
 const PEEK_COUNT = 50;
 const BUSIEST_COUNT = 6;
@@ -57,30 +71,60 @@ export function trafficTiles(subject, key, readyNote) {
   const consumers = subject.consumers.length ?? subject.consumers;
   return [
     tile('Ready', format.count(subject.messages_ready), readyNote, sparkline(key, 'ready')),
-    tile('Unacked', format.count(subject.messages_unacknowledged), format.plural(consumers, 'consumer'), sparkline(key, 'unacked')),
-    tile('Incoming', format.rate(rateOf(subject, 'publish')), `${format.count(publish)} in all`, sparkline(key, 'publish')),
-    tile('Delivered', format.rate(rateOf(subject, 'deliver_get')), `${format.count(deliver_get)} in all`, sparkline(key, 'deliver')),
+    tile(
+      'Unacked',
+      format.count(subject.messages_unacknowledged),
+      format.plural(consumers, 'consumer'),
+      sparkline(key, 'unacked'),
+    ),
+    tile(
+      'Incoming',
+      format.rate(rateOf(subject, 'publish')),
+      `${format.count(publish)} in all`,
+      sparkline(key, 'publish'),
+    ),
+    tile(
+      'Delivered',
+      format.rate(rateOf(subject, 'deliver_get')),
+      `${format.count(deliver_get)} in all`,
+      sparkline(key, 'deliver'),
+    ),
   ];
 }
 
 /** The queues that hold or move the most messages, in a steady order. Null if all are at rest. */
 export function busiestQueues({ queues }) {
   const load = (queue) => queue.messages + rateOf(queue, 'publish');
-  const busy = queues.filter((queue) => load(queue) > 0 && matchesFilter(queue.name) && !queue.name.startsWith(DELAY_LADDER));
-  const top = busy.sort((a, b) => load(b) - load(a)).slice(0, BUSIEST_COUNT).sort(byName);
-  return top.length > 0 ? card('Busiest queues', h('a.name', { href: '#/queues' }, 'All queues'), table(COLUMNS, top)) : null;
+  const busy = queues.filter(
+    (queue) => load(queue) > 0 && matchesFilter(queue.name) && !queue.name.startsWith(DELAY_LADDER),
+  );
+  const top = busy
+    .sort((a, b) => load(b) - load(a))
+    .slice(0, BUSIEST_COUNT)
+    .sort(byName);
+  return top.length > 0
+    ? card('Busiest queues', h('a.name', { href: '#/queues' }, 'All queues'), table(COLUMNS, top))
+    : null;
 }
 
 export const queueList = {
   draw: ({ queues }) => [
     heading('Queues', filterBox('Filter by name'), button([icon('plus'), 'New queue'], actions.declareQueue)),
-    h('section.card', table(COLUMNS, queues.filter(({ name }) => matchesFilter(name)).sort(usersFirst), empty(store.filter ? 'No queue has that in its name' : 'No queues yet'))),
+    h(
+      'section.card',
+      table(
+        COLUMNS,
+        queues.filter(({ name }) => matchesFilter(name)).sort(usersFirst),
+        empty(store.filter ? 'No queue has that in its name' : 'No queues yet'),
+      ),
+    ),
   ],
 };
 
 export const queuePage = {
   load: (state, name) =>
-    state.queues.some((queue) => queue.name === name) && api('GET', path`console/messages/${store.vhost}/${name}?count=${PEEK_COUNT}`),
+    state.queues.some((queue) => queue.name === name) &&
+    api('GET', path`console/messages/${store.vhost}/${name}?count=${PEEK_COUNT}`),
 
   draw(state, name) {
     const queue = state.queues.find((queue) => queue.name === name);
@@ -88,7 +132,10 @@ export const queuePage = {
     const bindings = state.bindings.filter((b) => b.source && b.destination_type === 'queue' && b.destination === name);
     const { dead_letter, drop, redeliver } = queue.message_stats;
     const messages = store.detail || [];
-    const scope = queue.messages_ready > messages.length ? `The first ${messages.length} of ${format.count(queue.messages_ready)}. ` : '';
+    const scope =
+      queue.messages_ready > messages.length
+        ? `The first ${messages.length} of ${format.count(queue.messages_ready)}. `
+        : '';
     return [
       heading(
         [h('span.title', name), features(queue)],
@@ -99,15 +146,34 @@ export const queuePage = {
       h(
         '.tiles',
         trafficTiles(queue, name, format.bytes(queue.message_bytes_ready)),
-        tile('Dead-lettered', format.count(dead_letter), `${format.count(redeliver)} redelivered · ${format.count(drop)} dropped`),
+        tile(
+          'Dead-lettered',
+          format.count(dead_letter),
+          `${format.count(redeliver)} redelivered · ${format.count(drop)} dropped`,
+        ),
       ),
       card('Ready messages', h('span.muted', `${scope}Looking does not change the queue.`), messageList(messages)),
       h(
         '.columns',
-        card('Bindings', button([icon('plus'), 'Bind'], () => actions.bind({ queue: name })), bindingTable(bindings, 'source')),
-        card('Arguments', null, facts(Object.entries(queue.arguments).map(([key, value]) => [key, format.valueText(value)]))),
+        card(
+          'Bindings',
+          button([icon('plus'), 'Bind'], () => actions.bind({ queue: name })),
+          bindingTable(bindings, 'source'),
+        ),
+        card(
+          'Arguments',
+          null,
+          facts(Object.entries(queue.arguments).map(([key, value]) => [key, format.valueText(value)])),
+        ),
       ),
-      card('Consumers', null, consumerTable(state, state.consumers.filter((consumer) => consumer.queue.name === name))),
+      card(
+        'Consumers',
+        null,
+        consumerTable(
+          state,
+          state.consumers.filter((consumer) => consumer.queue.name === name),
+        ),
+      ),
     ];
   },
 };

@@ -37,7 +37,11 @@ export function remember(state) {
   const subjects = [['', state], ...state.queues.map((queue) => [queue.name, queue])];
   const extend = ([key, subject]) => {
     const recent = (store.history.get(key) ?? []).filter((sample) => at - sample.at <= HISTORY_SECONDS);
-    const [publish, deliver, ready] = [rateOf(subject, 'publish'), rateOf(subject, 'deliver_get'), subject.messages_ready];
+    const [publish, deliver, ready] = [
+      rateOf(subject, 'publish'),
+      rateOf(subject, 'deliver_get'),
+      subject.messages_ready,
+    ];
     return [key, [...recent, { at, publish, deliver, ready, unacked: subject.messages_unacknowledged }]];
   };
   Object.assign(store, { state, history: new Map(subjects.map(extend)) });

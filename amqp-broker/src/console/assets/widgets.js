@@ -10,13 +10,15 @@ const ICONS = {
   queue: 'M3 7h18v10H3zM12 7v10M16.5 7v10',
   exchange: 'M12 3l9 9-9 9-9-9zM9.5 9.5l5 5M14.5 9.5l-5 5',
   connection: 'M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3',
-  journey: 'M6 17a2 2 0 1 0 0 4 2 2 0 0 0 0-4M18 3a2 2 0 1 0 0 4 2 2 0 0 0 0-4M8 19h8a3.5 3.5 0 0 0 0-7H8a3.5 3.5 0 0 1 0-7h8',
+  journey:
+    'M6 17a2 2 0 1 0 0 4 2 2 0 0 0 0-4M18 3a2 2 0 1 0 0 4 2 2 0 0 0 0-4M8 19h8a3.5 3.5 0 0 0 0-7H8a3.5 3.5 0 0 1 0-7h8',
   clock: 'M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M12 7v5l3 2',
   send: 'M21 3L10 14M21 3l-7 18-4-7-7-4z',
   plus: 'M12 5v14M5 12h14',
 };
 
-export const icon = (name) => h('svg.icon', { viewBox: '0 0 24 24', 'aria-hidden': 'true' }, h('path', { d: ICONS[name] }));
+export const icon = (name) =>
+  h('svg.icon', { viewBox: '0 0 24 24', 'aria-hidden': 'true' }, h('path', { d: ICONS[name] }));
 export const badge = (text, tone, title) => h('span.badge', { class: tone, title }, text);
 export const muted = (text) => h('span.muted', text);
 export const button = (label, onclick, tone) => h('button', { type: 'button', class: tone, onclick }, label);
@@ -25,7 +27,8 @@ export const hrefOf = (kind, name) => path`#/${kind}s/${kind === 'exchange' ? ex
 export const link = (kind, name) => h('a.name', { href: hrefOf(kind, name), title: name }, format.exchangeName(name));
 
 export const heading = (title, ...actions) => h('header.heading', h('h1', title), h('.actions', actions));
-export const card = (title, actions, ...body) => h('section.card', h('header', h('h2', title), h('.actions', actions)), body);
+export const card = (title, actions, ...body) =>
+  h('section.card', h('header', h('h2', title), h('.actions', actions)), body);
 export const empty = (title, ...hint) => h('.empty', h('strong', title), hint.length > 0 && h('p', hint));
 
 export function filterBox(placeholder) {
@@ -45,14 +48,19 @@ export function sparkline(subject, field) {
   const samples = store.history.get(subject) ?? [];
   const top = Math.max(1, ...samples.map((sample) => sample[field]));
   const span = Math.min(HISTORY_SECONDS, Math.max(1, samples.at(-1)?.at - samples[0]?.at));
-  const points = samples.map((s) => `${(((s.at - samples[0].at) / span) * 100).toFixed(1)},${(29 - (s[field] / top) * 26).toFixed(1)}`);
+  const points = samples.map(
+    (s) => `${(((s.at - samples[0].at) / span) * 100).toFixed(1)},${(29 - (s[field] / top) * 26).toFixed(1)}`,
+  );
   const line = points.length > 1 ? `M${points.join('L')}` : 'M0,29H100';
   const attributes = { class: field, viewBox: '0 0 100 30', preserveAspectRatio: 'none', 'aria-hidden': 'true' };
   return h('svg.sparkline', attributes, h('path.area', { d: `${line}V30H0z` }), h('path.line', { d: line }));
 }
 
 export function facts(entries) {
-  return h('dl.facts', entries.map(([name, value]) => [h('dt', name), h('dd', value)]));
+  return h(
+    'dl.facts',
+    entries.map(([name, value]) => [h('dt', name), h('dd', value)]),
+  );
 }
 
 const MAX_ROWS = 500;
@@ -66,8 +74,16 @@ export function table(columns, rows, whenEmpty) {
   const cells = (row) => columns.map((column) => h('td', { class: column.numeric && 'numeric' }, column.cell(row)));
   return h(
     '.scroll',
-    h('table', h('thead', h('tr', columns.map(header))), h('tbody', sorted.slice(0, MAX_ROWS).map((row) => h('tr', cells(row))))),
-    rows.length > MAX_ROWS && h('p.more', `Showing ${MAX_ROWS} of ${format.count(rows.length)}. Filter or sort to see the rest.`),
+    h(
+      'table',
+      h('thead', h('tr', columns.map(header))),
+      h(
+        'tbody',
+        sorted.slice(0, MAX_ROWS).map((row) => h('tr', cells(row))),
+      ),
+    ),
+    rows.length > MAX_ROWS &&
+      h('p.more', `Showing ${MAX_ROWS} of ${format.count(rows.length)}. Filter or sort to see the rest.`),
   );
 }
 
