@@ -11,9 +11,10 @@ use crate::{
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-type Options<Builder> = fn(Builder) -> Builder;
+type QueueOptions = fn(QueueBuilder) -> QueueBuilder;
+type NamedExchange = fn(&str) -> ExchangeBuilder;
 
-fn queue_options() -> Vec<(Json, Options<QueueBuilder>)> {
+fn queue_options() -> Vec<(Json, QueueOptions)> {
     vec![
         (json!({}), |queue| queue),
         (json!({"autoDelete": true}), QueueBuilder::auto_delete),
@@ -98,7 +99,7 @@ fn a_stream_is_shared_on_rabbitmq_and_refused_by_the_bundled_broker() {
 #[test]
 fn each_exchange_option_is_declared_alike() {
     with_spring(async |rabbit, spring| {
-        let cases: [(Json, fn(&str) -> ExchangeBuilder); 8] = [
+        let cases: [(Json, NamedExchange); 8] = [
             (json!({"type": "direct"}), |name| ExchangeBuilder::direct(name)),
             (json!({"type": "topic"}), |name| ExchangeBuilder::topic(name)),
             (json!({"type": "fanout"}), |name| ExchangeBuilder::fanout(name)),
