@@ -4,9 +4,9 @@ pub use std::time::Duration;
 
 pub use crate::{
     AckMode, Acknowledgment, AppHandle, Batch, Binding, BindingBuilder, BoxError, Bytes, CircuitBreaker, Compress,
-    Converters, Delivery, DeliveryInfo, DeliveryMode, Event, Exchange, ExchangeBuilder, HandlerError, HandlerResult,
-    Header, Listener, ListenerSettings, Message, MessageProperties, Middleware, Next, Outcome, Overflow, Payload,
-    Queue, QueueBuilder, RabbitAdmin, RabbitApp, RabbitConfig, RabbitTemplate, ReceiveError, RequestError, RetryPolicy,
-    RunningApp, SendError, SharedListener, SharedListeners, State, Topology, TopologyMode, Value, async_trait,
-    rabbit_handler, rabbit_listener,
+    Confirm, Converters, DeadLetter, Delivery, DeliveryInfo, DeliveryMode, Event, Exchange, ExchangeBuilder,
+    HandlerError, HandlerResult, Header, Health, Listener, ListenerSettings, Message, MessageProperties, Middleware,
+    Next, Outcome, Overflow, Payload, Queue, QueueBuilder, RabbitAdmin, RabbitApp, RabbitConfig, RabbitTemplate,
+    ReceiveError, RequestError, RetryPolicy, Returned, RunningApp, SendError, SharedListener, SharedListeners, State,
+    Topology, TopologyMode, Value, async_trait, rabbit_handler, rabbit_listener,
 };

@@ -61,7 +61,7 @@ impl Outcome {
 #[diagnostic::on_unimplemented(
     message = "a listener cannot return `{Self}`",
     label = "not an outcome",
-    note = "return `()` or `Result<T, E>`, where `E` is an error and `T` is `()` or a reply that implements `Serialize`",
+    note = "return `()` or `Result<T, E>`, where `E` is a `Send + Sync` error (`BoxError`, not `Box<dyn Error>`) and `T` is `()` or a reply that implements `Serialize`",
     note = "to reply without a `Result`, return `Payload<T>`"
 )]
 pub trait IntoOutcome<M> {

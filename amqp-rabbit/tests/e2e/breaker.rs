@@ -23,13 +23,13 @@ async fn by_default_an_outage_parks_ten_messages_and_the_listener_recovers(rabbi
     puppet.fail(29).await;
     let began = Instant::now();
     puppet.fail(1).await;
-    event(&mut events, opened).await;
+    until_event(&mut events, opened).await;
     let trial = puppet.next().await;
     assert!(began.elapsed() >= 1000 * MS);
     assert_eq!((handle(&app).health().state, app.health().ready), (ListenerState::Throttled, false));
     drop(trial);
 
-    event(&mut events, closed).await;
+    until_event(&mut events, closed).await;
     assert_eq!(puppet.pass(289).await, Vec::from_iter(11..300));
     assert!(app.health().ready);
     assert_eq!(rabbit.admin().purge_queue(PARKED).await?, 10);
@@ -47,7 +47,7 @@ async fn trials_run_alone_with_growing_pauses_and_a_success_restores_the_concurr
     send(&rabbit, [0]).await;
     let mut failed = Instant::now();
     puppet.fail(1).await;
-    event(&mut events, opened).await;
+    until_event(&mut events, opened).await;
     send(&rabbit, 1..=9).await;
 
     for pause in [20, 40, 80, 80] {
@@ -112,7 +112,7 @@ async fn a_listener_that_only_lacks_a_trial_message_is_ready(rabbit: Rabbit) -> 
     send(&rabbit, [1]).await;
 
     puppet.fail(1).await;
-    event(&mut events, opened).await;
+    until_event(&mut events, opened).await;
     until(async || app.health().ready).await;
     Ok(())
 }
@@ -130,8 +130,8 @@ async fn a_token_in_another_task_counts_when_it_is_settled(rabbit: Rabbit) -> an
         depth(&rabbit, WORK).await;
         drop(token);
     }
-    event(&mut events, opened).await;
+    until_event(&mut events, opened).await;
     tokens.next().await.2.ack().await?;
-    event(&mut events, closed).await;
+    until_event(&mut events, closed).await;
     Ok(())
 }

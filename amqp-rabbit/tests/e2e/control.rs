@@ -116,7 +116,7 @@ async fn a_pause_in_an_outage_returns_and_outlasts_the_reconnect(rabbit: Rabbit,
     let app = start_patient(&rabbit, listener).await?;
     let mut events = app.events();
     broker.drop_connections().await;
-    event(&mut events, |event| matches!(event, Event::Interrupted { .. })).await;
+    until_event(&mut events, |event| matches!(event, Event::Interrupted { .. })).await;
 
     soon(handle(&app).pause()).await;
     until(async || app.health().ready).await;

@@ -117,7 +117,7 @@ async fn a_replay_that_loses_its_links_loses_no_message(rabbit: Rabbit) -> Resul
     assert!(interrupted.await.is_err());
 
     assert_eq!(numbers_in(&template, "orders").await?, (0..256).collect::<Vec<_>>());
-    eventually(|| async {
+    until(|| async {
         numbers_in(&template, "orders.dlq").await.is_ok_and(|left| left.ends_with(&Vec::from_iter(256..300)))
     })
     .await;

@@ -45,8 +45,8 @@ async fn a_queue_of_ours_that_is_deleted_is_reported_and_declared_again(rabbit: 
         let mut events = app.events();
         rabbit.admin().delete_queue(&queue.name).await?;
 
-        assert_holds(format!("{:?}", event(&mut events, interrupted).await), "cancelled the consumer");
-        event(&mut events, consuming).await;
+        assert_holds(format!("{:?}", until_event(&mut events, interrupted).await), "cancelled the consumer");
+        until_event(&mut events, consuming).await;
         rabbit.template().convert_and_send("amq.direct", &queue.name, &1).await?;
         assert_eq!(puppet.pass(1).await, [1]);
     }
@@ -112,7 +112,7 @@ async fn an_anonymous_queue_on_a_fanout_follows_a_reconnect(rabbit: Rabbit, brok
     let mut events = app.events();
     for round in ["first", "second"] {
         broker.drop_connections().await;
-        event(&mut events, consuming).await;
+        until_event(&mut events, consuming).await;
         app.template().convert_and_send("news", "", round).await?;
         assert_eq!(seen.next().await, round);
     }
@@ -130,7 +130,7 @@ async fn a_redelivery_does_not_run_beside_its_first_handler(rabbit: Rabbit, brok
 
     let mut events = app.events();
     broker.drop_connections().await;
-    event(&mut events, consuming).await;
+    until_event(&mut events, consuming).await;
     until_in_flight(&app, 3).await;
     assert!(puppet.so_far().is_empty());
     running.fail(HandlerError::fatal("of no account: the broker has taken the message back"));
@@ -149,7 +149,7 @@ async fn a_broker_that_goes_mute_is_given_up_by_its_heartbeat(rabbit: Rabbit, br
     let mut events = app.events();
     broker.mute_connections().await;
 
-    event(&mut events, interrupted).await;
+    until_event(&mut events, interrupted).await;
     send(&rabbit, [1]).await;
     assert_eq!(puppet.pass(1).await, [1]);
     Ok(())
@@ -170,7 +170,7 @@ async fn a_cancel_or_a_closed_channel_leaks_no_channel_and_loses_no_message(
             0 => broker.cancel_consumers(WORK).await,
             _ => broker.close_consumer_channels(WORK, 406).await,
         };
-        event(&mut events, consuming).await;
+        until_event(&mut events, consuming).await;
         drop(running);
         assert_eq!(puppet.pass(1).await, [number]);
         soon(broker.wait_until_idle()).await?;

@@ -106,7 +106,7 @@ async fn late_repeated_and_unwanted_replies_reach_no_other_call(rabbit: Rabbit) 
     for caller in callers(rabbit.config()).await? {
         // On a slow machine the deadline may pass before the request is confirmed.
         let hasty = || caller.convert_send_and_receive::<u32>("", "unanswered", &1).timeout(BRIEF);
-        eventually(|| async { matches!(hasty().await, Err(RequestError::Timeout { timeout: BRIEF, .. })) }).await;
+        until(|| async { matches!(hasty().await, Err(RequestError::Timeout { timeout: BRIEF, .. })) }).await;
         let (late, cancelled) = (next(&server, "unanswered").await?, ask(&caller, "by hand", 2));
         let unwanted = next(&server, "by hand").await?;
         cancelled.abort();
@@ -163,8 +163,7 @@ async fn a_reply_waits_in_a_named_queue_through_an_outage(rabbit: Rabbit) -> Res
     let waiting = ask(&caller.on_confirm(record), "by hand", 1);
     assert!(confirms.next().await.ack);
     proxy.shut();
-    eventually(|| async { matches!(server.admin().queue_info("replies").await, Ok(Some(it)) if it.consumers == 0) })
-        .await;
+    until(|| async { matches!(server.admin().queue_info("replies").await, Ok(Some(it)) if it.consumers == 0) }).await;
     reply(&server, &next(&server, "by hand").await?, 2).await?;
     proxy.reopen();
     assert_eq!(soon(waiting).await??, 2);
@@ -178,7 +177,7 @@ async fn a_missing_reply_queue_fails_the_call_unsent_and_a_later_one_works(rabbi
     assert_mentions(soon(ask(&caller, "by hand", 1)).await?.unwrap_err(), &["404", "absent"]);
     assert_eq!(depth(&caller, "by hand").await, 0);
     caller.admin().declare(QueueBuilder::durable("absent")).await?;
-    eventually(|| async { matches!(ask(&caller, "double", 1).await, Ok(Ok(2))) }).await;
+    until(|| async { matches!(ask(&caller, "double", 1).await, Ok(Ok(2))) }).await;
     Ok(())
 }
 

@@ -110,6 +110,6 @@ async fn cancelled_and_dropped_transactions_give_their_channels_back(rabbit: Rab
         cancel_after(turns % 5 + 1, template.transaction()).await;
     }
     template.transaction().await?.commit().await?;
-    eventually(|| async { broker.channels().await.len() == before }).await;
+    until(|| async { broker.channels().await.len() == before }).await;
     Ok(())
 }

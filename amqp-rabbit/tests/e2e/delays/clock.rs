@@ -131,7 +131,7 @@ async fn a_level_that_was_deleted_is_declared_again_and_nothing_is_early(rabbit:
     assert_due_after(&broker, HOUR, send()).await;
 
     broker.delete_queue("amqp-rabbit.delay.18").await?;
-    eventually(|| async { send().await.is_ok() && broker.queue("amqp-rabbit.delay.18").await.is_some() }).await;
+    until(|| async { send().await.is_ok() && broker.queue("amqp-rabbit.delay.18").await.is_some() }).await;
     Ok(())
 }
 

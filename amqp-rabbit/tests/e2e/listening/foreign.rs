@@ -101,7 +101,7 @@ async fn header_values_of_every_type_are_handled_and_parked_and_the_connection_l
     let parked = take(&rabbit, PARKED).await.properties;
     assert_eq!(parked.correlation_id.as_deref(), Some(binary));
     assert_eq!(parked.headers.get("\u{10FFFE}"), sent.properties.headers.get("\u{10FFFE}"));
-    assert!(matches!(event(&mut events, |_| true).await, Event::Parked { .. }));
+    assert!(matches!(until_event(&mut events, |_| true).await, Event::Parked { .. }));
     finish(&rabbit, app).await
 }
 

@@ -145,7 +145,7 @@ async fn a_compressed_message_is_unpacked_unless_it_is_over_the_limit(rabbit: Ra
     rabbit.template().convert_and_send("", WORK, &7).process_with(Compress::deflate()).await?;
 
     assert_eq!(puppet.pass(1).await, [7]);
-    assert_holds(format!("{:?}", event(&mut events, |it| matches!(it, Event::Parked { .. })).await), "100");
+    assert_holds(format!("{:?}", until_event(&mut events, |it| matches!(it, Event::Parked { .. })).await), "100");
     assert_eq!(take(&rabbit, PARKED).await.body.len(), 1000, "the parked copy still unpacks");
     finish(&rabbit, app).await
 }

@@ -70,7 +70,7 @@ async fn handlers_that_take_minutes_never_meet_the_ack_time_out(rabbit: Rabbit, 
     }
     puppet.pass(92).await;
     finish(&rabbit, app).await?;
-    let first = event(&mut events, |it| matches!(it, Event::Interrupted { .. } | Event::Stopped { .. })).await;
+    let first = until_event(&mut events, |it| matches!(it, Event::Interrupted { .. } | Event::Stopped { .. })).await;
     assert_eq!(first, Event::Stopped { listener: WORK.into() });
     Ok(())
 }

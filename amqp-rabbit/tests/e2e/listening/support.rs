@@ -2,89 +2,17 @@
 
 use std::fmt::Debug;
 
-use amqp_rabbit::{Events, ListenerHandle, ListenerState, prelude::*, test::*};
-use tokio::sync::{mpsc, oneshot};
+use amqp_rabbit::{ListenerHandle, ListenerState, prelude::*, test::*};
+use tokio::sync::oneshot;
+
+use crate::rig::PATIENCE;
+pub(crate) use crate::rig::{Seen, Tell, probe, soon, until, until_event};
 
 /// The queue that most tests listen to, and the id of the puppet's listener.
 pub(crate) const WORK: &str = "work";
 pub(crate) const PARKED: &str = "work.dlq";
 pub(crate) const MS: Duration = Duration::from_millis(1);
 pub(crate) const HOUR: Duration = Duration::from_secs(60 * 60);
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(20);
-
-#[track_caller]
-pub(crate) fn soon<F: IntoFuture>(future: F) -> impl Future<Output = F::Output> {
-    let caller = std::panic::Location::caller();
-    async move { tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("{caller}: still waiting")) }
-}
-
-/// For a state that no event announces.
-#[track_caller]
-pub(crate) fn until(mut condition: impl AsyncFnMut() -> bool) -> impl Future<Output = ()> {
-    soon(async move {
-        while !condition().await {
-            tokio::time::sleep(5 * MS).await;
-        }
-    })
-}
-
-#[track_caller]
-pub(crate) fn event(events: &mut Events, is_it: impl Fn(&Event) -> bool) -> impl Future<Output = Event> {
-    soon(async move {
-        loop {
-            match events.recv().await.expect("the app is gone") {
-                event if is_it(&event) => return event,
-                _ => {}
-            }
-        }
-    })
-}
-
-/// The handlers' end of a [`Seen`].
-pub(crate) struct Tell<T>(mpsc::UnboundedSender<T>);
-
-impl<T> Clone for Tell<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Tell<T> {
-    pub(crate) fn tell(&self, value: T) {
-        let _ = self.0.send(value);
-    }
-}
-
-/// What handlers have told the test.
-pub(crate) struct Seen<T>(mpsc::UnboundedReceiver<T>);
-
-pub(crate) fn probe<T>() -> (Tell<T>, Seen<T>) {
-    let (tell, seen) = mpsc::unbounded_channel();
-    (Tell(tell), Seen(seen))
-}
-
-impl<T> Seen<T> {
-    #[track_caller]
-    pub(crate) fn next(&mut self) -> impl Future<Output = T> {
-        soon(async { self.0.recv().await.expect("the listener is gone") })
-    }
-
-    #[track_caller]
-    pub(crate) fn take(&mut self, count: usize) -> impl Future<Output = Vec<T>> {
-        soon(async move {
-            let mut taken = Vec::new();
-            while taken.len() < count {
-                taken.push(self.0.recv().await.expect("the listener is gone"));
-            }
-            taken
-        })
-    }
-
-    pub(crate) fn so_far(&mut self) -> Vec<T> {
-        std::iter::from_fn(|| self.0.try_recv().ok()).collect()
-    }
-}
 
 /// One running call of the puppet. Dropping it lets the handler succeed.
 #[derive(Debug)]

@@ -33,7 +33,7 @@ async fn every_series_counts_what_happened(rabbit: Rabbit, broker: Broker) -> an
     let app = start(&rabbit, listener).await?;
     let (template, mut events) = (app.template(), app.events());
     broker.drop_connections().await;
-    event(&mut events, |event| matches!(event, Event::Consuming { .. })).await;
+    until_event(&mut events, |event| matches!(event, Event::Consuming { .. })).await;
     until(async || app.health().ready).await;
 
     template.convert_and_send("", "nowhere", &0).await.unwrap_err();

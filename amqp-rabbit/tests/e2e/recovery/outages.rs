@@ -87,7 +87,7 @@ async fn a_broker_that_comes_back_empty_gets_its_topology_before_any_send(
         pending.await?;
         assert_eq!(seen.next().await.0.body, round.to_string());
         assert_eq!(broker.consumers().await.len(), 1);
-        eventually(|| async { app.health().ready }).await;
+        until(|| async { app.health().ready }).await;
     }
     Ok(app.shutdown().await?)
 }
@@ -144,9 +144,9 @@ async fn a_clash_after_a_reconnect_is_reported_spares_the_rest_and_heals(rabbit:
 
     until_event(&mut events, |event| matches!(event, Event::TopologyFailed { .. })).await;
     template.convert_and_send("", "sound", &1).await?;
-    eventually(|| async { template.health().reason.is_some_and(|reason| reason.contains("x-max-length")) }).await;
+    until(|| async { template.health().reason.is_some_and(|reason| reason.contains("x-max-length")) }).await;
     broker.delete_queue("clashing").await?;
-    eventually(|| async { template.health().ready }).await;
+    until(|| async { template.health().ready }).await;
     Ok(template.convert_and_send("", "clashing", &1).await?)
 }
 

@@ -96,7 +96,7 @@ async fn an_anonymous_queue_is_taken_over_once_the_broker_lets_go_of_it(rabbit: 
     assert!(template.admin().queue_info(&queue.name).await.is_err());
     until_event(&mut events, |event| matches!(event, Event::TopologyFailed { .. })).await;
     broker.drop_connection(owner).await;
-    eventually(|| async { template.health().ready }).await;
+    until(|| async { template.health().ready }).await;
     assert_eq!(depth(&template, &queue.name).await, 0);
     Ok(())
 }

@@ -155,7 +155,7 @@ async fn log_in_and_be_refused() -> Result<()> {
     let template = template.await?;
     broker.add_user("app", "changed").await;
     broker.drop_connections().await;
-    eventually(|| async { template.health().reason.is_some_and(|reason| reason.contains("refused user")) }).await;
+    until(|| async { template.health().reason.is_some_and(|reason| reason.contains("refused user")) }).await;
     tracing::info!(?template, health = ?template.health());
     Ok(())
 }

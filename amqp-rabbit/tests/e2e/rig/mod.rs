@@ -1,41 +1,17 @@
-//! What the tests of the connection layer and the template share.
+//! What the tests share. Those of listeners have more in `listening::support`.
 
 mod proxy;
+mod waiting;
 
 use amqp_rabbit::{BrokerError, ConnectionRole, Events, prelude::*};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use proxy::Proxy;
 use serde::de::DeserializeOwned;
-use tokio::sync::mpsc;
+pub(crate) use waiting::*;
 
-/// How long a test waits for what has to happen.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 /// A deadline that a test lets pass.
 pub(crate) const BRIEF: Duration = Duration::from_millis(200);
-
-pub(crate) async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it did not happen in time")
-}
-
-/// For a state that no event announces.
-pub(crate) async fn eventually<F: Future<Output = bool>>(mut holds: impl FnMut() -> F) {
-    soon(async {
-        while !holds().await {
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
-    })
-    .await;
-}
-
-pub(crate) async fn until_event(events: &mut Events, wanted: impl Fn(&Event) -> bool) -> Event {
-    loop {
-        let event = soon(events.recv()).await.expect("the events ended");
-        if wanted(&event) {
-            return event;
-        }
-    }
-}
 
 pub(crate) async fn until_connected(events: &mut Events, wanted: ConnectionRole) {
     until_event(events, |event| matches!(event, Event::Connected { role, .. } if *role == wanted)).await;
@@ -65,7 +41,7 @@ pub(crate) async fn depth(template: &RabbitTemplate, queue: &str) -> u32 {
 }
 
 pub(crate) async fn until_depth(template: &RabbitTemplate, queue: &str, messages: u32) {
-    eventually(|| async { depth(template, queue).await == messages }).await;
+    until(|| async { depth(template, queue).await == messages }).await;
 }
 
 pub(crate) async fn next(template: &RabbitTemplate, queue: &str) -> Result<Message> {
@@ -96,25 +72,6 @@ pub(crate) async fn numbers_in(template: &RabbitTemplate, queue: &str) -> Result
     let deliveries = raw.basic_consume(queue.into(), "".into(), Default::default(), Default::default()).await?;
     let deliveries: Vec<_> = deliveries.take(count as usize).try_collect().await?;
     deliveries.iter().map(|delivery| Ok(str::from_utf8(&delivery.data)?.parse()?)).collect()
-}
-
-/// What a handler or callback has seen.
-pub(crate) struct Seen<T>(mpsc::UnboundedReceiver<T>);
-
-impl<T: Send + 'static> Seen<T> {
-    /// Also gives the callback that records.
-    pub(crate) fn new() -> (impl Fn(T) -> std::future::Ready<()> + Clone + Send + Sync + 'static, Self) {
-        let (record, seen) = mpsc::unbounded_channel();
-        (move |value| std::future::ready(drop(record.send(value))), Self(seen))
-    }
-
-    pub(crate) async fn next(&mut self) -> T {
-        soon(self.0.recv()).await.expect("the recorder is gone")
-    }
-
-    pub(crate) fn so_far(&mut self) -> Vec<T> {
-        std::iter::from_fn(|| self.0.try_recv().ok()).collect()
-    }
 }
 
 /// A listener that records each delivery.

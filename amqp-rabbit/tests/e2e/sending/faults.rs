@@ -123,7 +123,7 @@ async fn after_10_000_timed_out_or_cancelled_sends_8_channels_suffice(rabbit: Ra
         assert!(outcomes.iter().all(|outcome| matches!(verdict(outcome), "unknown" | "not sent")));
     }
     soon(template.flush()).await;
-    eventually(|| async { broker.channels().await.iter().all(|channel| channel.unconfirmed == 0) }).await;
+    until(|| async { broker.channels().await.iter().all(|channel| channel.unconfirmed == 0) }).await;
     broker.set_confirm_mode(ConfirmMode::Normal).await;
     Ok(template.convert_and_send("", "orders", &1).await?)
 }
@@ -227,6 +227,6 @@ async fn an_alarm_that_outlasts_the_deadlines_of_calls_uses_up_no_channels(
     assert_eq!(verdict(&template.convert_and_send("", "orders", &1).timeout(BRIEF * 11).await), "not sent");
     broker.set_alarm(false).await;
     template.convert_and_send("", "orders", &2).await?;
-    eventually(|| async { broker.channels().await.len() == 1 }).await;
+    until(|| async { broker.channels().await.len() == 1 }).await;
     Ok(())
 }

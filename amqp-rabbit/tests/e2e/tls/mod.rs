@@ -66,7 +66,7 @@ async fn a_demanded_client_certificate_is_read_again_at_each_connect(rabbit: Rab
 
     std::fs::rename(endpoint.file("client.pem"), endpoint.file("renewed.pem"))?;
     endpoint.relay().expect("no proxy").cut();
-    eventually(|| async { template.health().reason.is_some_and(|reason| reason.contains("client.pem")) }).await;
+    until(|| async { template.health().reason.is_some_and(|reason| reason.contains("client.pem")) }).await;
     std::fs::rename(endpoint.file("renewed.pem"), endpoint.file("client.pem"))?;
     Ok(template.convert_and_send("", "secret", &1).await?)
 }
@@ -81,10 +81,8 @@ async fn external_logs_in_by_certificate_or_says_that_the_broker_does_not_offer_
     }
     // RabbitMQ waits 3 s before it hangs up.
     let config = config.startup_timeout(Duration::from_secs(if rabbit.is_bundled() { 1 } else { 4 }));
-    eventually(|| async {
-        RabbitTemplate::connect(config.clone()).await.unwrap_err().to_string().contains("EXTERNAL")
-    })
-    .await;
+    until(|| async { RabbitTemplate::connect(config.clone()).await.unwrap_err().to_string().contains("EXTERNAL") })
+        .await;
     Ok(())
 }
 

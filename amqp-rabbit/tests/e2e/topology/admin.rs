@@ -132,6 +132,6 @@ async fn an_anonymous_queue_is_ours_alone_and_ends_with_the_connection(rabbit: R
     template.admin().declare(&queue).await?;
     assert_mentions(rabbit.admin().purge_queue(&queue.name).await.unwrap_err(), &["405"]);
     template.close().await;
-    eventually(|| async { matches!(rabbit.admin().queue_info(&queue.name).await, Ok(None)) }).await;
+    until(|| async { matches!(rabbit.admin().queue_info(&queue.name).await, Ok(None)) }).await;
     Ok(())
 }

@@ -70,7 +70,7 @@ async fn verify_creates_nothing_after_a_reconnect_either(rabbit: Rabbit, broker:
     assert!(!template.health().ready);
     assert_eq!(broker.queues().await, []);
     broker.declare_queue(amqp_broker::QueueSpec::new("orders")).await?;
-    eventually(|| async { template.health().ready }).await;
+    until(|| async { template.health().ready }).await;
     Ok(())
 }
 
