@@ -46,16 +46,27 @@ impl Ladder {
 }
 
 impl Known {
+    /// Adds a level only on top of one that is seen to exist, so that each level vouches for all below it.
+    async fn extend_to(&mut self, connections: &Connections, top: u32) -> Result<(), AdminError> {
+        while self.levels <= top {
+            let epoch = connections.epoch();
+            if let Some(below) = self.levels.checked_sub(1) {
+                connections.bind(&layout::entrance(below)).await?;
+            }
+            connections.ensure(&layout::level_topology(self.levels)).await?;
+            // After a reconnect it may stand on nothing.
+            self.levels = if connections.epoch() == epoch { self.levels + 1 } else { 0 };
+        }
+        Ok(())
+    }
+
     async fn prepare(
         &mut self,
         connections: &Connections,
         ticks: u32,
         destination: &Destination,
     ) -> Result<(), AdminError> {
-        while self.levels <= ticks.ilog2() {
-            connections.ensure(&layout::level_topology(self.levels)).await?;
-            self.levels += 1;
-        }
+        self.extend_to(connections, ticks.ilog2()).await?;
         if self.epoch != connections.epoch() || self.renew_at.is_none_or(|time| time < Instant::now()) {
             self.entrances = 0;
             self.exits.clear();

@@ -159,3 +159,16 @@ async fn a_send_that_waits_out_the_loss_of_the_ladder_is_never_early(rabbit: Rab
     assert_due_after(&broker, HOUR, async { tokio::join!(send().into_future(), broker.accept_connections()).0 }).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_longer_delay_is_not_built_on_levels_that_the_broker_has_lost(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    // Each uses one level, and only passes through those below it.
+    let [short, long] = [12, 18].map(|level| Duration::from_millis(10 << level));
+    let mut events = template.events();
+    template.convert_and_send("due", "", &1).delay(short).await?;
+    broker.restart(Keep::Nothing).await;
+    until_disconnected(&mut events, amqp_rabbit::ConnectionRole::Publishing).await;
+    assert_due_after(&broker, long, template.convert_and_send("due", "", &1).delay(long)).await;
+    Ok(())
+}
