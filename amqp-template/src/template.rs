@@ -44,7 +44,7 @@ pub(crate) struct Engine {
     pub(crate) connections: Connections,
     pub(crate) publisher: Publisher,
     pub(crate) requests: Requests,
-    pub(crate) ladder: Ladder,
+    pub(crate) ladder: Arc<Ladder>,
     pub(crate) callback_runner: OnceLock<Runner>,
 }
 
@@ -59,10 +59,11 @@ impl RabbitTemplate {
     #[doc(hidden)]
     pub fn over(connections: Connections) -> Self {
         let options = Options::new(&connections.config().template);
+        let ladder = Arc::<Ladder>::default();
         let engine = Engine {
-            publisher: Publisher::spawn(connections.clone(), None),
+            publisher: Publisher::spawn(connections.clone(), ladder.clone(), None),
             requests: Requests::default(),
-            ladder: Ladder::default(),
+            ladder,
             callback_runner: OnceLock::new(),
             connections,
         };

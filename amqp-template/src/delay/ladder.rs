@@ -27,11 +27,16 @@ struct Known {
 }
 
 impl Ladder {
+    /// Makes sure again of the levels up to `top`. The connections restore the exits themselves.
+    pub(crate) async fn restore(&self, connections: &Connections, top: u32) -> Result<(), AdminError> {
+        self.prepare(connections, 1 << top, None).await
+    }
+
     pub(super) async fn prepare(
         &self,
         connections: &Connections,
         ticks: u32,
-        destination: &Destination,
+        destination: Option<&Destination>,
     ) -> Result<(), AdminError> {
         let mut known = self.0.lock().await;
         match known.prepare(connections, ticks, destination).await {
@@ -64,7 +69,7 @@ impl Known {
         &mut self,
         connections: &Connections,
         ticks: u32,
-        destination: &Destination,
+        destination: Option<&Destination>,
     ) -> Result<(), AdminError> {
         self.extend_to(connections, ticks.ilog2()).await?;
         if self.epoch != connections.epoch() || self.renew_at.is_none_or(|time| time < Instant::now()) {
@@ -78,7 +83,7 @@ impl Known {
             self.entrances |= 1 << level;
             self.renew_at = self.renew_at.map(|time| time + started.elapsed() * RENEWAL_SPACING);
         }
-        if !self.exits.contains(destination) {
+        if let Some(destination) = destination.filter(|destination| !self.exits.contains(destination)) {
             let exit = layout::exit_to(destination);
             connections.bind(&exit).await?;
             // With the exchange, so that the exit is back for a send that has waited out a broker which lost everything.

@@ -26,6 +26,11 @@ pub(super) fn level(number: u32) -> String {
     format!("{PREFIX}{number:02}")
 }
 
+/// The level that `exchange` is the entrance of, if any.
+pub(crate) fn level_of(exchange: &str) -> Option<u32> {
+    exchange.strip_prefix(PREFIX)?.parse().ok().filter(|level| *level <= ticks(super::MAX_DELAY).ilog2())
+}
+
 /// One level. Level 0 comes with what lies below it.
 pub(super) fn level_topology(number: u32) -> Topology {
     let name = level(number);

@@ -9,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 use amqp_core::{AdminError, BrokerError, Destination, Message, Returned, internal::Publication};
 pub(crate) use headers::{PLUGIN_HEADER, erase_ladder};
 pub(crate) use ladder::Ladder;
+pub(crate) use layout::level_of;
 use tokio::time::Instant;
 
 use crate::{error::Failure, failed::set_aside_timers, template::Engine};
@@ -55,7 +56,7 @@ impl Delayed {
         };
         let ticks = layout::ticks(delay);
         let started = Instant::now();
-        match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks, &destination)).await {
+        match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks, Some(&destination))).await {
             Ok(Ok(())) => {}
             Ok(Err(AdminError::NotFound { text, .. })) if exchange.is_empty() && text.contains("no queue") => {
                 let returned = Returned::no_route("", &*routing_key, message);

@@ -17,7 +17,7 @@ use tokio::{
     time::Instant,
 };
 
-use crate::{error::Failure, report::Report, rpc::Replies};
+use crate::{delay::Ladder, error::Failure, report::Report, rpc::Replies};
 
 pub(crate) struct Publisher {
     connections: Connections,
@@ -30,12 +30,12 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     /// With `replies`, each channel also consumes direct replies for the requests that it carries.
-    pub(crate) fn spawn(connections: Connections, replies: Option<Arc<Replies>>) -> Self {
+    pub(crate) fn spawn(connections: Connections, ladder: Arc<Ladder>, replies: Option<Arc<Replies>>) -> Self {
         let settings = &connections.config().template;
         let window_size = settings.max_pending_bytes.clamp(1, Semaphore::MAX_PERMITS.min(u32::MAX as usize));
         let least_cost = (window_size / settings.max_pending.max(1)).max(1) as u32;
         let (inbox, entries) = mpsc::unbounded_channel();
-        tokio::spawn(task::Task::new(connections.clone(), entries, replies));
+        tokio::spawn(task::Task::new(connections.clone(), ladder, entries, replies));
         let window = Arc::new(Semaphore::new(window_size));
         Self { connections, inbox, window, window_size: window_size as u32, least_cost }
     }

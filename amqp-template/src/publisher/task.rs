@@ -20,7 +20,11 @@ use super::{
     lane::{Fallout, Lane},
     trust::Trust,
 };
-use crate::{error::Failure, rpc::Replies};
+use crate::{
+    delay::{Ladder, level_of},
+    error::Failure,
+    rpc::Replies,
+};
 
 /// Each trial needs a lane with nothing pending, and slow confirms or replies keep lanes busy.
 const MAX_LANES: usize = 64;
@@ -32,6 +36,8 @@ enum Step {
     Opened(Box<Result<Lane, BrokerError>>),
     /// A barrier on the last lane passed, or not.
     Barrier(bool),
+    /// This many levels of the delay ladder were made sure of.
+    Ladder(u32),
     Waited,
 }
 
@@ -47,6 +53,9 @@ pub(super) struct Task {
     step: Option<BoxFuture<'static, Step>>,
     trust: Trust,
     trust_epoch: u64,
+    ladder: Arc<Ladder>,
+    /// How many of its levels were made sure of in this epoch.
+    ladder_levels: u32,
     alarm: Pin<Box<Sleep>>,
     alarm_set: bool,
 }
@@ -54,6 +63,7 @@ pub(super) struct Task {
 impl Task {
     pub(super) fn new(
         connections: Connections,
+        ladder: Arc<Ladder>,
         inbox: mpsc::UnboundedReceiver<Box<Entry>>,
         replies: Option<Arc<Replies>>,
     ) -> Self {
@@ -68,6 +78,8 @@ impl Task {
             step: None,
             trust: Trust::default(),
             trust_epoch: 0,
+            ladder,
+            ladder_levels: 0,
             alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
             alarm_set: false,
         }
@@ -169,6 +181,7 @@ impl Task {
                     lane.barrier_ended(passed, &mut self.trust);
                 }
             }
+            Step::Ladder(levels) => self.ladder_levels = levels,
             Step::Waited => {}
         }
         true
@@ -177,7 +190,7 @@ impl Task {
     /// Publishes until the queue is empty, or returns what it has to wait for.
     fn publish_queue(&mut self) -> Option<BoxFuture<'static, Step>> {
         if std::mem::replace(&mut self.trust_epoch, self.connections.epoch()) != self.trust_epoch {
-            self.trust = Trust::default();
+            (self.trust, self.ladder_levels) = (Trust::default(), 0);
         }
         // What waits here, rather than in the socket, can still be reported as not sent.
         if let Some(lane) = self.lanes.last().filter(|lane| lane.link.is_blocked()) {
@@ -185,6 +198,10 @@ impl Task {
             return Some(async move { link.unblocked().await }.map(|()| Step::Waited).boxed());
         }
         while let Some(entry) = self.queue.pop_front() {
+            if let Some(level) = level_of(entry.publication.exchange()).filter(|level| *level >= self.ladder_levels) {
+                self.queue.push_front(entry);
+                return Some(self.restore_ladder(level));
+            }
             let trusted = self.trust.covers(&entry.publication);
             let entry = match self.lanes.last_mut().filter(|lane| lane.is_usable()) {
                 Some(lane) if !lane.has_trial() && (trusted || lane.is_idle()) => match lane.publish(entry, !trusted) {
@@ -201,6 +218,13 @@ impl Task {
             return Some(self.make_way());
         }
         None
+    }
+
+    /// A delayed send may have waited here while the broker lost its ladder. If that cannot be restored, the publish
+    /// fails with the broker's reason.
+    fn restore_ladder(&self, level: u32) -> BoxFuture<'static, Step> {
+        let (ladder, connections) = (self.ladder.clone(), self.connections.clone());
+        async move { ladder.restore(&connections, level).await }.map(move |_| Step::Ladder(level + 1)).boxed()
     }
 
     /// Leaves some of a low `channel_max` to requests and transactions.

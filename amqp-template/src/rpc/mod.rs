@@ -102,7 +102,9 @@ impl<R> SendBuilder<Reply<R>> {
                 waited.unwrap_or(Err(BrokerError::TimedOut(timeout))).map_err(RequestError::ReplyLost)?;
                 &engine.publisher
             }
-            None => direct.get_or_init(|| Publisher::spawn(engine.connections.clone(), Some(replies.clone()))),
+            None => direct.get_or_init(|| {
+                Publisher::spawn(engine.connections.clone(), engine.ladder.clone(), Some(replies.clone()))
+            }),
         };
         let sent = draft.submit(&template, publisher, deadline, span.clone(), Some(id)).await;
 

@@ -172,3 +172,23 @@ async fn a_longer_delay_is_not_built_on_levels_that_the_broker_has_lost(rabbit: 
     assert_due_after(&broker, long, template.convert_and_send("due", "", &1).delay(long)).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_send_that_is_queued_while_the_broker_loses_the_ladder_is_on_time(
+    rabbit: Rabbit,
+    broker: Broker,
+) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let mut events = template.events();
+    broker.set_alarm(true).await;
+    let _blocker = template.convert_and_send("", "nowhere", &0).enqueue().await;
+    while !matches!(events.recv().await, Some(Event::Blocked { .. })) {}
+    let queued = template.convert_and_send("due", "", &1).delay(HOUR).enqueue().await;
+    let outage = async {
+        broker.restart(Keep::Nothing).await;
+        broker.set_alarm(false).await;
+        queued.await
+    };
+    assert_due_after(&broker, HOUR, outage).await;
+    Ok(())
+}
