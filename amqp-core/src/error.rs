@@ -103,7 +103,10 @@ impl BrokerError {
     /// Whether the same call may work on a later connection.
     pub fn is_transient(&self) -> bool {
         const CONNECTION_FORCED: u16 = 320;
+        const INTERNAL_ERROR: u16 = 541;
         match self {
+            // RabbitMQ says this when one of its processes crashes, and also of a feature that it has turned off.
+            Self::Refused { code: INTERNAL_ERROR, text } => !text.contains("deprecated"),
             Self::Refused { code, .. } => *code == CONNECTION_FORCED,
             Self::Invalid(_) | Self::Closed => false,
             Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::Cancelled | Self::NoFreeChannel => {

@@ -117,6 +117,7 @@ impl Failure {
             Self::Unroutable(returned) => SendError::Unroutable(returned),
             Self::Nacked => SendError::Nacked { exchange, routing_key },
             Self::Stopped(BrokerError::Invalid(reason)) => SendError::Invalid { exchange, routing_key, reason },
+            Self::Stopped(cause) if cause.is_transient() => SendError::NotSent { exchange, routing_key, cause },
             Self::Stopped(BrokerError::Refused { code: code @ 400.., text }) => {
                 SendError::Refused { exchange, routing_key, code, text }
             }

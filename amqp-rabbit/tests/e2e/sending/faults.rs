@@ -230,3 +230,14 @@ async fn an_alarm_that_outlasts_the_deadlines_of_calls_uses_up_no_channels(
     until(|| async { broker.channels().await.len() == 1 }).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn sends_that_wait_for_a_channel_outlast_an_internal_error(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = connect(rabbit.config(), &["orders"]).await?;
+    broker.mute_connections().await;
+    let pending = enqueue(&template, 0..3).await;
+    broker.close_connections(541, "a process crashed").await;
+    broker.unmute_connections().await;
+    assert_eq!(verdicts(pending).await, ["ok"; 3]);
+    Ok(())
+}
