@@ -39,6 +39,8 @@ pub(super) struct Lane {
     /// Returns come in publish order, so the next one's owner is after this.
     last_returned: u64,
     retired: bool,
+    /// Its confirms have stopped coming, so nobody waits for them to keep the order.
+    pub(super) is_slow: bool,
 }
 
 impl Lane {
@@ -59,6 +61,7 @@ impl Lane {
             on_trial: None,
             last_returned: 0,
             retired: false,
+            is_slow: false,
         })
     }
 
@@ -73,6 +76,10 @@ impl Lane {
 
     pub(super) fn is_empty(&self) -> bool {
         self.window.is_empty()
+    }
+
+    pub(super) fn pending(&self) -> usize {
+        self.window.len()
     }
 
     /// Whether the channel is closed, and its sends are not yet sorted out.
@@ -110,6 +117,7 @@ impl Lane {
         if let Err(error) = self.confirms.publish(&entry.publication) {
             return Err((entry, error));
         }
+        self.is_slow &= !self.is_empty();
         self.published += 1;
         self.on_trial = on_trial.then_some(self.published);
         if let (Some(replies), Some(request)) = (&self.replies, &entry.request) {

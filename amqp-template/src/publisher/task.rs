@@ -30,12 +30,16 @@ use crate::{
 const MAX_LANES: usize = 64;
 /// How soon a stalled queue looks for a lane again, and the least time between two searches for overdue sends.
 const TICK: Duration = Duration::from_millis(5);
+/// How long a lane may go without a confirm before sends stop waiting for it to empty.
+const CONFIRM_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the queue was waiting for.
 enum Step {
     Opened(Box<Result<Lane, BrokerError>>),
     /// A barrier on the last lane passed, or not.
     Barrier(bool),
+    /// The patience for this many pending sends of the last lane ran out.
+    Confirms(usize),
     /// This many levels of the delay ladder were made sure of.
     Ladder(u32),
     Waited,
@@ -51,6 +55,8 @@ pub(super) struct Task {
     resting: Vec<(Instant, Box<Entry>)>,
     lanes: Vec<Lane>,
     step: Option<BoxFuture<'static, Step>>,
+    /// Whether the step ends early once the last lane is empty.
+    awaits_confirms: bool,
     trust: Trust,
     trust_epoch: u64,
     ladder: Arc<Ladder>,
@@ -76,6 +82,7 @@ impl Task {
             resting: Vec::new(),
             lanes: Vec::new(),
             step: None,
+            awaits_confirms: false,
             trust: Trust::default(),
             trust_epoch: 0,
             ladder,
@@ -168,8 +175,12 @@ impl Task {
 
     /// Returns whether the step ended.
     fn poll_step(&mut self, cx: &mut Context<'_>) -> bool {
-        let Some(Poll::Ready(step)) = self.step.as_mut().map(|step| step.poll_unpin(cx)) else { return false };
-        self.step = None;
+        let step = match self.step.as_mut().map(|step| step.poll_unpin(cx)) {
+            Some(Poll::Ready(step)) => step,
+            _ if self.awaits_confirms && self.lanes.last().is_none_or(Lane::is_empty) => Step::Waited,
+            _ => return false,
+        };
+        (self.step, self.awaits_confirms) = (None, false);
         match step {
             Step::Opened(opened) => match *opened {
                 Ok(lane) => self.lanes.push(lane),
@@ -182,6 +193,11 @@ impl Task {
                 }
             }
             Step::Ladder(levels) => self.ladder_levels = levels,
+            Step::Confirms(pending) => {
+                if let Some(lane) = self.lanes.last_mut() {
+                    lane.is_slow = lane.pending() == pending;
+                }
+            }
             Step::Waited => {}
         }
         true
@@ -242,6 +258,13 @@ impl Task {
             // What the broker discarded there goes first.
             if lane.is_dying() {
                 return tick();
+            }
+            // A quorum queue orders each channel's publishes by themselves, so only a confirm keeps the next channel's
+            // behind them. One slow queue holds up the others once, not at each change of lane.
+            if !lane.is_empty() && !self.lanes.iter().any(|lane| lane.is_slow && !lane.is_empty()) {
+                let pending = lane.pending();
+                self.awaits_confirms = true;
+                return tokio::time::sleep(CONFIRM_PATIENCE).map(move |()| Step::Confirms(pending)).boxed();
             }
         }
         if let Some(idle) = self.lanes.iter().position(|lane| lane.is_usable() && lane.is_idle()) {

@@ -241,3 +241,17 @@ async fn sends_that_wait_for_a_channel_outlast_an_internal_error(rabbit: Rabbit,
     assert_eq!(verdicts(pending).await, ["ok"; 3]);
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_send_does_not_change_channel_ahead_of_pending_confirms(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = connect(rabbit.config(), &["orders"]).await?;
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let started = std::time::Instant::now();
+    let mut pending = enqueue(&template, 0..1).await;
+    pending.push(template.convert_and_send("", "orders", &vec![0_u8; 1000]).enqueue().await);
+    until_depth(&template, "orders", 2).await;
+    assert!(started.elapsed() >= Duration::from_secs(1), "the larger send did not wait for the confirm");
+    broker.set_confirm_mode(ConfirmMode::Normal).await;
+    assert_eq!(verdicts(pending).await, ["ok"; 2]);
+    Ok(())
+}
