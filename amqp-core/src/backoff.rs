@@ -35,3 +35,11 @@ pub fn deadline(timeout: Duration) -> tokio::time::Instant {
     const DECADE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
     tokio::time::Instant::now() + timeout.min(DECADE)
 }
+
+/// Waits a moment if what has just ended was opened less than a second ago, so that a broker which drops every
+/// client is not hammered. Anything older is reopened at once.
+pub async fn pause_after_short_life(opened: tokio::time::Instant) {
+    if opened.elapsed() < Duration::from_secs(1) {
+        tokio::time::sleep(FIRST_PAUSE).await;
+    }
+}

@@ -20,6 +20,7 @@ pub struct Health {
 
 impl Health {
     /// Sums up the parts.
+    #[doc(hidden)]
     pub fn new(connections: Vec<ConnectionHealth>, listeners: Vec<ListenerHealth>) -> Self {
         let of_connections = connections.iter().map(|part| (format!("{} connection", part.role), &part.reason));
         let of_listeners = listeners.iter().map(|part| (format!("listener '{}'", part.id), &part.reason));
@@ -27,11 +28,6 @@ impl Health {
             .chain(of_listeners)
             .find_map(|(part, reason)| reason.as_ref().map(|reason| format!("{part}: {reason}")));
         Self { ready: reason.is_none(), reason, connections, listeners }
-    }
-
-    /// The same as [`Self::ready`].
-    pub fn is_ready(&self) -> bool {
-        self.ready
     }
 }
 

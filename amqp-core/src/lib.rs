@@ -15,7 +15,7 @@ mod wire;
 
 pub use config::{
     AckMode, Address, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
-    ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode, parse_concurrency,
+    ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
 };
 pub use convert::{
     Compress, ConversionError, Converters, DecodeTarget, Decompress, Encodable, MessageConverter, MessagePostProcessor,
@@ -41,10 +41,11 @@ use internal::{Backoff, Connections, deadline};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
-        backoff::{Backoff, deadline},
+        backoff::{Backoff, deadline, pause_after_short_life},
         connection::{Connection, Connections},
         link::{
-            Channel, ConfirmChannel, ConsumeOptions, Consumer, Incoming, Link, Publication, Settlement, open_transport,
+            Channel, ConfirmChannel, ConsumeOptions, Consumer, Errand, Incoming, Link, Publication, Settlement,
+            open_transport,
         },
         wire::{Signal, fold_headers, unfold_headers},
     };

@@ -29,6 +29,13 @@ pub(crate) struct Job {
     pub(crate) blocks: AtomicBool,
 }
 
+impl Job {
+    /// Where its sender wants the reply. Some clients send an empty `reply_to` for none.
+    pub(crate) fn caller(&self) -> Option<&str> {
+        self.message.properties.reply_to.as_deref().filter(|address| !address.is_empty())
+    }
+}
+
 /// What extractors, middleware and error handlers see of one handler call.
 #[derive(Clone, Copy)]
 pub struct Delivery<'a> {

@@ -28,6 +28,7 @@ pub trait Recoverer: Send + Sync + 'static {
 
 /// How a recovered delivery is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Recovered {
     /// The recoverer has kept what is to be kept.
     Ack,

@@ -30,5 +30,8 @@ pub use transaction::Transaction;
 /// What the listener crate builds on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::{failed::restore, trace::continue_trace};
+    pub use crate::{
+        failed::{ANONYMOUS_PARKING, parking_queue, restore},
+        trace::continue_trace,
+    };
 }

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use amqp_core::{
     BrokerError, ConversionError, Converters, Message,
-    internal::{Channel, Incoming, Settlement, deadline},
+    internal::{Channel, Errand, Incoming, Settlement, deadline},
 };
 use futures::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
@@ -12,8 +12,8 @@ use tokio::{sync::oneshot, time::Instant};
 use tracing::Instrument;
 
 use crate::{
-    FailedMessage, RabbitTemplate, ReceiveError,
-    failed::{nears_delivery_limit, renew_near_limit, restore},
+    RabbitTemplate, ReceiveError,
+    failed::{park_near_limit, renew_near_limit, restore},
     trace::receive_span,
 };
 
@@ -125,7 +125,7 @@ impl<T> ReceiveBuilder<T> {
             }
             Ok(())
         };
-        let lending = tokio::spawn(async move { link.with_channel(lend).await });
+        let lending = tokio::spawn(async move { link.with_channel(Errand::Receive, lend).await });
         match handed.await {
             Ok(fetched) => Ok(Some((fetched, lending))),
             Err(_) => lending.await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),
@@ -142,9 +142,7 @@ impl<T> ReceiveBuilder<T> {
             }
             Err(cause) => cause,
         };
-        if nears_delivery_limit(self.template.connections(), message, info)
-            && FailedMessage::new(message.clone(), info.clone(), cause.to_string()).park(&self.template).await.is_ok()
-        {
+        if park_near_limit(&self.template, message, info, &cause).await {
             fetched.ack();
         } else {
             drop(fetched);

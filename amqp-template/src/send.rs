@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -187,7 +188,9 @@ impl Draft {
         let mut message = message.map_err(Failure::invalid)?;
         if !is_copy {
             for processor in &template.0.options.before_publish {
-                processor.process(&mut message).map_err(Failure::invalid)?;
+                // A reply is sent from a listener's worker, which a panic must not end.
+                let processed = catch_unwind(AssertUnwindSafe(|| processor.process(&mut message)));
+                processed.unwrap_or_else(|_| Err("a post-processor panicked".into())).map_err(Failure::invalid)?;
             }
         }
         trace::propagate_trace(span, &mut message);

@@ -3,15 +3,16 @@
 use std::fmt;
 
 use amqp_core::{
-    BrokerError, ConversionError, Message,
-    internal::{Channel, Settlement, deadline},
+    BrokerError, Message,
+    internal::{Channel, Incoming, Settlement, deadline},
 };
+use futures::TryFutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     RabbitTemplate, ReceiveError, SendBuilder, SendError,
     error::Failure,
-    failed::restore,
+    failed::{park_near_limit, restore},
     receive::{Decode, as_message, as_value},
 };
 
@@ -41,6 +42,8 @@ pub struct Transaction {
     channel: Channel,
     /// The exchange and key of the last send, for the commit's errors.
     last_route: (String, String),
+    /// A send failed or was cancelled after it may have been queued, so a commit could send what its caller gave up.
+    spoilt: bool,
 }
 
 impl RabbitTemplate {
@@ -49,7 +52,7 @@ impl RabbitTemplate {
         let link = self.connections().publishing().link_by(self.send_deadline()).await?;
         let channel = link.channel().await?;
         channel.begin_transactions().await?;
-        Ok(Transaction { template: self.clone(), channel, last_route: Default::default() })
+        Ok(Transaction { template: self.clone(), channel, last_route: Default::default(), spoilt: false })
     }
 
     fn send_deadline(&self) -> tokio::time::Instant {
@@ -67,9 +70,11 @@ impl Transaction {
             let Some(publication) = draft.prepare(&template, template.send_deadline(), &span).await? else {
                 return Ok(());
             };
-            self.channel.publish(&publication).await.map_err(Failure::Stopped)?;
-            // So that a refusal is reported for the send that caused it.
-            self.channel.round_trip().await.map_err(Failure::Stopped)
+            let was_spoilt = std::mem::replace(&mut self.spoilt, true);
+            // The round trip is so that a refusal is reported for the send that caused it.
+            let accepted = self.channel.publish(&publication).and_then(|()| self.channel.round_trip()).await;
+            self.spoilt = was_spoilt || !matches!(accepted, Ok(()) | Err(BrokerError::Invalid(_)));
+            accepted.map_err(Failure::Stopped)
         };
         added.await.map_err(|failure| self.error(failure))
     }
@@ -99,22 +104,32 @@ impl Transaction {
         self.take(queue.as_ref(), as_message).await
     }
 
-    /// Takes a message if one is ready, and converts it. One that does not convert is requeued at the end.
-    pub async fn receive_and_convert<T: DeserializeOwned>(
+    /// Takes a message if one is ready, and converts it. One that does not convert is requeued at the end; where a
+    /// quorum queue would soon drop it for that, a copy is parked.
+    pub async fn receive_and_convert<T: DeserializeOwned + Send>(
         &mut self,
         queue: impl AsRef<str>,
     ) -> Result<Option<T>, ReceiveError> {
         self.take(queue.as_ref(), as_value).await
     }
 
-    async fn take<T>(&mut self, queue: &str, decode: Decode<T>) -> Result<Option<T>, ReceiveError> {
+    async fn take<T: Send>(&mut self, queue: &str, decode: Decode<T>) -> Result<Option<T>, ReceiveError> {
         let got = self.channel.get(queue).await.map_err(|cause| ReceiveError::Broker { queue: queue.into(), cause })?;
         let Some(mut incoming) = got else { return Ok(None) };
         restore(&mut incoming);
-        let undecodable = |cause: ConversionError| ReceiveError::Undecodable { queue: queue.into(), cause };
-        let value = self.template.decode_received(incoming.message, decode).map_err(undecodable)?;
-        self.channel.settle(incoming.info.delivery_tag, Settlement::Ack);
-        Ok(Some(value))
+        let Incoming { message, info, .. } = &incoming;
+        match self.template.decode_received(message.clone(), decode) {
+            Ok(value) => {
+                self.channel.settle(info.delivery_tag, Settlement::Ack);
+                Ok(Some(value))
+            }
+            Err(cause) => {
+                if park_near_limit(&self.template, message, info, &cause).await {
+                    self.channel.settle(info.delivery_tag, Settlement::Ack);
+                }
+                Err(ReceiveError::Undecodable { queue: queue.into(), cause })
+            }
+        }
     }
 
     /// Commits. If this is cancelled, the outcome is unknown.
@@ -122,8 +137,9 @@ impl Transaction {
     /// The broker routes at the commit, so [`SendError::Unroutable`] means that the rest has been committed. It holds
     /// the first message that came back; the returns callback gets each.
     pub async fn commit(self) -> Result<(), SendError> {
-        if !self.channel.is_open() {
-            let cause = BrokerError::Disconnected("the transaction's channel was lost, which rolled it back".into());
+        if self.spoilt || !self.channel.is_open() {
+            let cause =
+                BrokerError::Disconnected("the transaction lost its channel or a send, which rolled it back".into());
             return Err(self.error(Failure::Stopped(cause)));
         }
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use super::AdminError;
 use crate::{
-    Binding, BrokerError, Destination, Exchange, ExchangeKind, Queue, Topology, TopologyMode,
+    Binding, BrokerError, Destination, Exchange, Queue, Topology, TopologyMode,
     connection::Context,
     link::{Channel, Link},
 };
 
-const DELAYED_KIND: &str = "x-delayed-message";
 const ACCESS_REFUSED: u16 = 403;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -165,10 +164,7 @@ impl Declarer {
     /// `false` if the broker has no delay plugin, or has the exchange as a plain one. RabbitMQ 3 answers an unknown
     /// type by closing the connection.
     async fn declare_with_plugin(&mut self, exchange: &Exchange) -> Result<bool, AdminError> {
-        let mut delayed = exchange.clone();
-        delayed.kind = ExchangeKind::Custom(DELAYED_KIND.into());
-        delayed.arguments.insert("x-delayed-type", exchange.kind.as_str());
-
+        let delayed = exchange.for_plugin();
         match self.run_on_spare(async |channel| channel.declare_exchange(&delayed, false).await).await {
             Ok(()) => Ok(true),
             Err(BrokerError::Refused { code: 406 | 503, text })

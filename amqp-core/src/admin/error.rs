@@ -54,6 +54,7 @@ impl AdminError {
     }
 
     /// The same failure, as the broker's.
+    #[doc(hidden)]
     pub fn into_broker_error(self) -> BrokerError {
         match self {
             Self::Invalid(invalid) => BrokerError::Invalid(invalid.to_string()),

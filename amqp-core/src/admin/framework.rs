@@ -3,9 +3,11 @@
 use super::{AdminError, RabbitAdmin};
 use crate::{Binding, Connections, Topology, TopologyMode};
 
+const MAX_KEPT_DESTINATIONS: usize = 1000;
+
 impl Connections {
     pub fn admin(&self) -> RabbitAdmin {
-        self.clone().into()
+        RabbitAdmin { connections: self.clone() }
     }
 
     /// Makes sure of the framework's own exchanges and queues. Where the app may not declare, an operator can have.
@@ -25,7 +27,12 @@ impl Connections {
 
     /// Has `topology` declared again after each reconnect, as far as that works.
     pub fn keep(&self, topology: impl Into<Topology>) {
-        self.context().declared.lock().best_effort.merge(topology.into());
+        let kept = &mut self.context().declared.lock().best_effort;
+        // A reconnect must not replay years of dead destinations. Those in use are kept again within a second.
+        if kept.destination_count() >= MAX_KEPT_DESTINATIONS {
+            *kept = Topology::new();
+        }
+        kept.merge(topology.into());
     }
 
     /// Declares a queue of the app's again, with its bindings. An auto-delete exchange may have gone with it.

@@ -13,7 +13,7 @@ use crate::{
     Backoff, Binding, BrokerError, ConnectError, Connections, RabbitConfig, RawChannel, Topology, TopologyMode,
     connection::Declared,
     deadline,
-    link::{Channel, Link},
+    link::{Channel, Errand, Link},
 };
 
 /// A queue's depth at one moment.
@@ -49,18 +49,12 @@ pub struct RabbitAdmin {
     connections: Connections,
 }
 
-impl From<Connections> for RabbitAdmin {
-    fn from(connections: Connections) -> Self {
-        Self { connections }
-    }
-}
-
 impl RabbitAdmin {
     /// Connects on its own. An app and a template each have an admin already.
     pub async fn connect(config: RabbitConfig) -> Result<Self, ConnectError> {
         let connections = Connections::new(config)?;
         connections.consuming().open(connections.config().connection.startup_timeout).await?;
-        Ok(connections.into())
+        Ok(Self { connections })
     }
 
     /// Declares an exchange, a queue, a binding or a whole [`Topology`], as the configured [`TopologyMode`] says.
@@ -138,7 +132,8 @@ impl RabbitAdmin {
         self.until_answered("the topology", async |link| {
             let (topology, declarer) =
                 (topology.clone(), Declarer::new(self.connections.context().clone(), link.clone()));
-            link.with_channel(async move |channel| Ok(declarer.on(channel).apply(&topology, mode).await)).await
+            link.with_channel(Errand::Admin, async move |channel| Ok(declarer.on(channel).apply(&topology, mode).await))
+                .await
         })
         .await
     }
@@ -159,7 +154,7 @@ impl RabbitAdmin {
     {
         self.until_answered(&subject, async |link| {
             let argument = argument.clone();
-            link.with_channel(move |channel| call(channel, argument)).await.map(Ok)
+            link.with_channel(Errand::Admin, move |channel| call(channel, argument)).await.map(Ok)
         })
         .await
     }

@@ -93,6 +93,7 @@ pub struct ListenerSettings {
 impl ListenerSettings {
     /// These settings, with each unset field taken from `fallback`.
     #[must_use]
+    #[doc(hidden)]
     pub fn or(self, fallback: &Self) -> Self {
         Self {
             concurrency: self.concurrency.or(fallback.concurrency),
@@ -142,7 +143,7 @@ impl ListenerSettings {
 ///
 /// # Errors
 /// If the text is neither, or the upper bound is zero or below the lower one.
-pub fn parse_concurrency(text: &str) -> Result<u16, ConfigError> {
+pub(super) fn parse_concurrency(text: &str) -> Result<u16, ConfigError> {
     let (low, high) = text.split_once('-').unwrap_or((text, text));
     match (values::integer::<u16>(low), values::integer::<u16>(high)) {
         (Ok(low), Ok(high)) if high >= low.max(1) => Ok(high),

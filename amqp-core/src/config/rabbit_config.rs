@@ -11,6 +11,7 @@ use super::{
 
 /// What the application does about its exchanges, queues and bindings at each connect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TopologyMode {
     /// Declares them.
     #[default]

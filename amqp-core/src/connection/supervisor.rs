@@ -14,12 +14,10 @@ use super::{
 use crate::{
     AdminError, Backoff, BrokerError, ConnectError, Event,
     admin::{Declarer, Scope},
+    backoff::pause_after_short_life,
     link::Link,
 };
 
-/// A link that dies younger than this is not reopened at once, so a broker that drops every client is not hammered.
-const SHORT_LIFE: Duration = Duration::from_secs(1);
-const PAUSE_AFTER_SHORT_LIFE: Duration = Duration::from_millis(25);
 /// How long publishing waits for the exclusive queues, which only the consuming connection can declare.
 const WAIT_FOR_EXCLUSIVE_QUEUES: Duration = Duration::from_secs(6);
 const PATIENCE_WHEN_DROPPED: Duration = Duration::from_secs(1);
@@ -94,9 +92,7 @@ impl Supervisor {
             self.state.send_replace(State::Lost(reason.clone()));
             self.context.emit(Event::Disconnected { role, reason: reason.cause() });
             lost_at = Some(Instant::now());
-            if opened.elapsed() < SHORT_LIFE {
-                tokio::time::sleep(PAUSE_AFTER_SHORT_LIFE).await;
-            }
+            pause_after_short_life(opened).await;
         }
     }
 

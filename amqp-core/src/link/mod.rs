@@ -23,7 +23,7 @@ pub use consumer::{ConsumeOptions, Consumer, Incoming};
 pub use dial::open_transport;
 pub use publication::Publication;
 pub use raw::RawChannel;
-pub use session::Link;
+pub use session::{Errand, Link};
 
 use crate::BrokerError;
 

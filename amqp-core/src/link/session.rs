@@ -14,8 +14,16 @@ use super::{
 };
 use crate::{Address, BrokerError, ConnectError, ConnectionSettings};
 
-/// Short calls share this many channels.
-const POOLED_CHANNELS: usize = 3;
+/// The calls of each [`Errand`] share this many channels.
+const POOLED_CHANNELS: usize = 2;
+
+/// What a pooled channel is wanted for. Each has slots of its own, since a receive may need a declaration to end.
+#[derive(Clone, Copy)]
+#[doc(hidden)]
+pub enum Errand {
+    Admin,
+    Receive,
+}
 
 /// One generation of a supervised connection. Once it has ended it never comes back.
 #[derive(Clone)]
@@ -27,7 +35,7 @@ struct Shared {
     address: Address,
     watchdog: Watchdog,
     idle_channels: Mutex<Vec<Channel>>,
-    pool_slots: Semaphore,
+    pool_slots: [Semaphore; 2],
 }
 
 /// Puts the deadline on calls to the broker.
@@ -79,7 +87,7 @@ impl Link {
             address: address.clone(),
             watchdog,
             idle_channels: Mutex::default(),
-            pool_slots: Semaphore::new(POOLED_CHANNELS),
+            pool_slots: [(); 2].map(|()| Semaphore::new(POOLED_CHANNELS)),
         })))
     }
 
@@ -117,14 +125,18 @@ impl Link {
     }
 
     /// Runs `work` on a pooled channel, in a task of its own: a caller that gives up cancels only its wait.
-    pub async fn with_channel<T, F>(&self, work: impl FnOnce(Channel) -> F + Send + 'static) -> Result<T, BrokerError>
+    pub async fn with_channel<T, F>(
+        &self,
+        errand: Errand,
+        work: impl FnOnce(Channel) -> F + Send + 'static,
+    ) -> Result<T, BrokerError>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, BrokerError>> + Send,
     {
         let link = self.clone();
         let task = tokio::spawn(async move {
-            let _slot = link.0.pool_slots.acquire().await;
+            let _slot = link.0.pool_slots[errand as usize].acquire().await;
             let idle = link.0.idle_channels.lock().pop().filter(Channel::is_open);
             let channel = match idle {
                 Some(channel) => channel,

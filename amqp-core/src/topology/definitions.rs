@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::exchange::{DELAYED_KIND, DELAYED_TYPE};
 use super::{Binding, Destination, Exchange, Queue, Topology};
 
 impl Topology {
@@ -31,18 +30,15 @@ impl Topology {
 }
 
 fn exchange(exchange: &Exchange, vhost: &str) -> Value {
-    let mut arguments = exchange.arguments.clone();
-    if exchange.delayed {
-        arguments.insert(DELAYED_TYPE, exchange.kind.as_str());
-    }
+    let exchange = if exchange.delayed { &exchange.for_plugin() } else { exchange };
     json!({
         "vhost": vhost,
         "name": exchange.name,
-        "type": if exchange.delayed { DELAYED_KIND } else { exchange.kind.as_str() },
+        "type": exchange.kind.as_str(),
         "durable": exchange.durable,
         "auto_delete": exchange.auto_delete,
         "internal": exchange.internal,
-        "arguments": arguments.to_json(),
+        "arguments": exchange.arguments.to_json(),
     })
 }
 

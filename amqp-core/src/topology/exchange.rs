@@ -77,6 +77,13 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    /// The same exchange as the delay plugin declares it.
+    pub(crate) fn for_plugin(&self) -> Self {
+        let mut exchange = Self { kind: ExchangeKind::Custom(DELAYED_KIND.into()), ..self.clone() };
+        exchange.arguments.insert(DELAYED_TYPE, self.kind.as_str());
+        exchange
+    }
+
     /// The exchange that gets the messages that this one cannot route.
     pub fn alternate(&self) -> Option<&str> {
         self.arguments.get(ALTERNATE)?.as_str()

@@ -61,6 +61,7 @@ impl AsRef<str> for Queue {
 
 /// What a full queue does with one more message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Overflow {
     /// Drops or dead-letters its oldest message. This is the broker's default.
     DropHead,

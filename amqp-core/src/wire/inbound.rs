@@ -4,7 +4,7 @@ use std::{collections::HashMap, io};
 
 use super::{
     CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, CONTENT_START, FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD,
-    FRAME_START, Returned, Signal, decode_properties, escape, flag, payload_size, reader::Reader, sized,
+    FRAME_START, Returned, Signal, decode_properties, flag, payload_size, reader::Reader, sized,
 };
 use crate::{BrokerError, Message};
 
@@ -83,8 +83,9 @@ impl Inbound {
             self.returning.remove(&channel);
         }
         if method == BASIC_RETURN {
-            let (code, text) = (reader.u16()?, escape(reader.short()?));
-            let (exchange, routing_key) = (escape(reader.short()?), escape(reader.short()?));
+            // No escapes here: the names are those that we sent, and the return's owner is found by them.
+            let (code, text) = (reader.u16()?, lossy(reader.short()?));
+            let (exchange, routing_key) = (lossy(reader.short()?), lossy(reader.short()?));
             let returned = Returned { message: Message::new(Vec::new()), code, text, exchange, routing_key };
             self.returning.insert(channel, PartialReturn { returned, body: Vec::new(), size: 0 });
             return Some(());
@@ -108,7 +109,7 @@ impl Inbound {
             }
             // RabbitMQ cuts a long reply text at 255 bytes, even inside a character.
             CONNECTION_CLOSE | CHANNEL_CLOSE => {
-                let (code, text) = (reader.u16()?, String::from_utf8_lossy(Reader(reader.0).short()?).into_owned());
+                let (code, text) = (reader.u16()?, lossy(Reader(reader.0).short()?));
                 repair(&mut reader, out)?;
                 self.signals.push((channel, Signal::Closed(BrokerError::Refused { code, text })));
             }
@@ -133,6 +134,10 @@ impl Inbound {
         }
         Some(())
     }
+}
+
+fn lossy(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).into_owned()
 }
 
 fn carry(out: &mut Vec<u8>, key: &str, bytes: &[u8]) {

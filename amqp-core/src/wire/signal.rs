@@ -31,6 +31,7 @@ pub struct Returned {
 
 impl Returned {
     /// A message that no queue is there for.
+    #[doc(hidden)]
     pub fn no_route(exchange: impl Into<String>, routing_key: impl Into<String>, message: Message) -> Self {
         Self { message, code: 312, text: "NO_ROUTE".into(), exchange: exchange.into(), routing_key: routing_key.into() }
     }

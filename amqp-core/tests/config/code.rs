@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use amqp_core::{Address, Credentials, ListenerSettings, RabbitConfig, RetryPolicy, TlsSettings, parse_concurrency};
+use amqp_core::{Address, Credentials, ListenerSettings, RabbitConfig, RetryPolicy, TlsSettings};
 
 use crate::support::*;
 
@@ -73,4 +73,9 @@ async fn an_async_closure_provides_credentials() {
     let config = RabbitConfig::default().credentials_provider(|| async { Ok(Credentials::new("vault", "token")) });
     let provider = config.connection.credentials_provider.unwrap();
     assert_eq!(provider.credentials().await.unwrap(), Credentials::new("vault", "token"));
+}
+
+fn parse_concurrency(text: &str) -> Result<u16, amqp_core::ConfigError> {
+    let mut settings = ListenerSettings::default();
+    settings.set("concurrency", text).map(|()| settings.concurrency.unwrap())
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use amqp_core::{BrokerError, Event, internal::deadline};
 use futures::FutureExt;
-use tokio::{runtime::Handle, task::JoinSet, time::Instant};
+use tokio::{task::JoinSet, time::Instant};
 
 use super::{
     Container, Phase,
@@ -91,10 +91,9 @@ impl Container {
         if *self.phase.borrow() != Phase::Running {
             return;
         }
-        let runtime = self.plan.runtime.clone().unwrap_or_else(Handle::current);
         for _ in tasks.workers.len()..self.concurrency().into() {
             let (work, pulse) = (worker::work(self.clone()), tasks.pulse.clone());
-            tasks.workers.spawn_on(work.map(|()| drop(pulse)), &runtime);
+            tasks.workers.spawn_on(work.map(|()| drop(pulse)), &self.plan.runtime);
         }
         self.backlog.lock().dispatching = true;
         self.wake_all_workers();

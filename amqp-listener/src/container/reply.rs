@@ -23,7 +23,7 @@ impl Container {
     /// Returns once the reply has its place in the order of sends. Without `acks`, the handler has settled.
     pub(super) async fn reply(self: &Arc<Self>, job: Job, mut message: Message, acks: bool) {
         let request = &job.message.properties;
-        let caller = request.reply_to.as_deref().filter(|address| !address.is_empty()).map(Route::parse);
+        let caller = job.caller().map(Route::parse);
         let to_caller = caller.is_some();
         let Some(route) = caller.or_else(|| self.plan.send_to.clone()) else {
             if !self.warned_of_lost_reply.swap(true, std::sync::atomic::Ordering::Relaxed) {

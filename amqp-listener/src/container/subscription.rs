@@ -1,10 +1,10 @@
 //! Keeps a listener subscribed to one queue, for as long as it should be.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use amqp_core::{
     BrokerError, Event, Value,
-    internal::{Backoff, ConsumeOptions},
+    internal::{Backoff, ConsumeOptions, pause_after_short_life},
 };
 use tokio::time::Instant;
 
@@ -13,10 +13,6 @@ use super::{
     session::{Pacing, Session},
 };
 use crate::listener::STREAM_OFFSET;
-
-/// A session that dies younger than this is not reopened at once.
-const SHORT_LIFE: Duration = Duration::from_secs(1);
-const PAUSE_AFTER_SHORT_LIFE: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Status {
@@ -97,9 +93,7 @@ impl Subscription {
             }
             self.report(Status::Interrupted(reason.clone()));
             container.emit(Event::Interrupted { listener, queue, reason });
-            if opened.elapsed() < SHORT_LIFE {
-                tokio::time::sleep(PAUSE_AFTER_SHORT_LIFE).await;
-            }
+            pause_after_short_life(opened).await;
         }
         self.report(Status::Idle);
     }

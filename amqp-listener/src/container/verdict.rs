@@ -129,7 +129,7 @@ impl Container {
     }
 
     async fn give_up(self: &Arc<Self>, job: Job, mut error: HandlerError) {
-        if job.message.properties.reply_to.is_some() && (self.plan.reply_errors || error.reply.is_some()) {
+        if job.caller().is_some() && (self.plan.reply_errors || error.reply.is_some()) {
             let reply = RemoteError::to_reply(&error.to_string(), error.reply.take().map(|detail| *detail));
             self.reply(job, reply, true).await;
         } else if self.plan.acks_first {

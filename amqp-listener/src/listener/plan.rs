@@ -36,7 +36,7 @@ pub(crate) struct Plan {
     /// The size and wait of a batch listener.
     pub(crate) batch: Option<(u16, Duration)>,
     pub(crate) key_of: Option<KeyOf>,
-    pub(crate) runtime: Option<Handle>,
+    pub(crate) runtime: Handle,
 
     pub(crate) after_receive: Vec<Box<dyn MessagePostProcessor>>,
     pub(crate) de_batching: bool,
@@ -125,7 +125,7 @@ impl Plan {
             max_wait: listener.max_wait.unwrap_or(DEFAULT_MAX_WAIT),
             batch: needs.batch.then_some(batch),
             key_of: listener.key_of,
-            runtime: listener.runtime,
+            runtime: listener.runtime.unwrap_or_else(Handle::current),
             after_receive: listener.after_receive,
             de_batching: settings.de_batching.unwrap_or(true),
             template: template.clone(),

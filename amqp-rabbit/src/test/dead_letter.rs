@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use amqp_template::internal::parking_queue;
+
 use super::{Rabbit, patience::Pauses};
 use crate::{DeadLetter, Destination, Message, Queue, Topology};
-
-/// Where the messages of exclusive queues are parked.
-pub(super) const ANONYMOUS_PARKING: &str = "amqp-rabbit.anonymous.dlq";
 
 impl Rabbit {
     /// Waits until a message that failed or died in `queue` is in a dead-letter queue, and takes it from there.
@@ -43,8 +42,7 @@ impl Rabbit {
 
 fn dead_letter_queues(topology: &Topology, queue: &str) -> BTreeSet<String> {
     let source = topology.queue(queue);
-    let is_exclusive = source.is_some_and(|source| source.exclusive);
-    let mut queues = BTreeSet::from([if is_exclusive { ANONYMOUS_PARKING.into() } else { format!("{queue}.dlq") }]);
+    let mut queues = BTreeSet::from([parking_queue(queue, source)]);
     let mut exchanges = Vec::from_iter(source.and_then(Queue::dead_letter_exchange));
     let mut seen = BTreeSet::new();
     while let Some(exchange) = exchanges.pop() {

@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, fmt::Write, time::Duration};
 
 use amqp_broker::{BrokerHandle, Event, Step};
 
-use super::{Rabbit, dead_letter::ANONYMOUS_PARKING};
+use amqp_template::internal::ANONYMOUS_PARKING;
+
+use super::Rabbit;
 
 /// The most lines in one section, and the most characters in one line.
 const LINES: usize = 60;

@@ -157,3 +157,15 @@ async fn the_raw_channel_is_plain_lapin_and_its_failures_stay_there(rabbit: Rabb
     assert!(template.health().ready);
     Ok(())
 }
+
+#[rabbit_test]
+async fn many_receivers_can_park_at_once(rabbit: Rabbit) -> Result<()> {
+    let template = rabbit.template();
+    template.admin().declare(QueueBuilder::durable("orders").quorum().delivery_limit(0)).await?;
+    template.send_all((0..6).map(|_| template.convert_and_send("", "orders", "no number"))).await;
+    let receives = (0..6).map(|_| template.receive_and_convert::<u32>("orders").timeout(PATIENCE).into_future());
+    let results = soon(futures::future::join_all(receives)).await;
+    assert!(results.iter().all(|result| matches!(result, Err(ReceiveError::Undecodable { .. }))), "{results:?}");
+    until_depth(&template, "orders.dlq", 6).await;
+    Ok(())
+}

@@ -147,3 +147,22 @@ async fn a_handler_in_manual_mode_replies_too(rabbit: Rabbit) -> anyhow::Result<
     assert_eq!((&reply.body[..], reply.properties.reply_to), (&b"1"[..], None));
     finish(&rabbit, app).await
 }
+
+#[rabbit_test]
+async fn an_error_with_no_caller_to_tell_is_parked(rabbit: Rabbit) -> anyhow::Result<()> {
+    let (app, _) = doubling(&rabbit, |listener| listener.reply_errors(true)).await?;
+    rabbit.template().send("", WORK, json(13).with_reply_to("")).await?;
+    assert_holds(reason(&take(&rabbit, PARKED).await), "unlucky");
+    finish(&rabbit, app).await
+}
+
+#[rabbit_test]
+async fn a_post_processor_that_panics_on_a_reply_costs_no_worker(rabbit: Rabbit) -> anyhow::Result<()> {
+    let picky = |reply: &mut Message| assert_ne!(reply.body, "2");
+    let app = app(&rabbit).state(probe::<u32>().0).configure_template(move |template| template.before_publish(picky));
+    let app = app.listener(double::listener().send_to("results")).start().await?;
+    send(&rabbit, [1, 2]).await;
+    assert_holds(reason(&take(&rabbit, PARKED).await), "a post-processor panicked");
+    assert_eq!(take(&rabbit, "results").await.body, "4");
+    finish(&rabbit, app).await
+}

@@ -4,16 +4,16 @@ mod copy;
 mod dead_letters;
 mod parking;
 
-use amqp_core::{DeliveryInfo, Message, internal::Connections};
+use amqp_core::{ConversionError, DeliveryInfo, Message, internal::Connections};
 pub use copy::restore;
 pub(crate) use copy::set_aside_timers;
 pub use dead_letters::{DeadLetter, DeadLetters, Replayed};
-pub use parking::FailedMessage;
+pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
 
 use crate::RabbitTemplate;
 
 /// Whether a quorum queue may drop the message if it is put back once more.
-pub(crate) fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
+fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
     /// Half of RabbitMQ's default limit, since a policy may have lowered it.
     const ASSUMED_LIMIT: i64 = 10;
     let declared =
@@ -32,4 +32,15 @@ pub(crate) async fn renew_near_limit(template: &RabbitTemplate, mut message: Mes
     message.properties.headers.retain(|name, _| !["x-delivery-count", "CC"].contains(&name));
     message.properties.user_id = None;
     copy::send_copy(template, "", &info.queue, message).await.is_ok()
+}
+
+/// Returns whether a message that does not convert was parked, because putting it back could have it dropped.
+pub(crate) async fn park_near_limit(
+    template: &RabbitTemplate,
+    message: &Message,
+    info: &DeliveryInfo,
+    cause: &ConversionError,
+) -> bool {
+    nears_delivery_limit(template.connections(), message, info)
+        && FailedMessage::new(message.clone(), info.clone(), cause.to_string()).park(template).await.is_ok()
 }

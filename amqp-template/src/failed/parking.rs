@@ -8,7 +8,7 @@ use super::copy::{EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, copy_of,
 use crate::{RabbitTemplate, SendError, error::Failure};
 
 /// Exclusive queues get a new name in each run, so they share one parking queue.
-const ANONYMOUS_PARKING: &str = "amqp-rabbit.anonymous.dlq";
+pub const ANONYMOUS_PARKING: &str = "amqp-rabbit.anonymous.dlq";
 const PARKING_SUFFIX: &str = ".dlq";
 const MAX_REASON: usize = 1024;
 const MAX_DETAIL: usize = 2048;
@@ -92,7 +92,8 @@ fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
-fn parking_queue(queue: &str, declared: Option<&Queue>) -> String {
+/// The queue that takes what failed in `queue`, when no dead-letter exchange does.
+pub fn parking_queue(queue: &str, declared: Option<&Queue>) -> String {
     match declared {
         Some(queue) if queue.exclusive => ANONYMOUS_PARKING.to_owned(),
         // The broker keeps names that start with "amq." for itself.

@@ -32,6 +32,8 @@ const MAX_LANES: usize = 64;
 const TICK: Duration = Duration::from_millis(5);
 /// How long a lane may go without a confirm before sends stop waiting for it to empty.
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(1);
+/// How long all sends wait for the ladder of a delayed one, which takes the other connection.
+const LADDER_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What the queue was waiting for.
 enum Step {
@@ -240,7 +242,8 @@ impl Task {
     /// fails with the broker's reason.
     fn restore_ladder(&self, level: u32) -> BoxFuture<'static, Step> {
         let (ladder, connections) = (self.ladder.clone(), self.connections.clone());
-        async move { ladder.restore(&connections, level).await }.map(move |_| Step::Ladder(level + 1)).boxed()
+        let restore = async move { ladder.restore(&connections, level).await };
+        tokio::time::timeout(LADDER_PATIENCE, restore).map(move |_| Step::Ladder(level + 1)).boxed()
     }
 
     /// Leaves some of a low `channel_max` to requests and transactions.

@@ -164,3 +164,16 @@ async fn a_polled_message_with_odd_properties_is_forwarded_with_its_bytes(rabbit
     assert_eq!(next_value::<u32>(&template, "in").await?, 7);
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_copy_with_a_binary_key_that_has_no_route_is_seen_to_come_back(rabbit: Rabbit) -> Result<()> {
+    let source = QueueBuilder::durable("in").dead_letter_exchange("amq.direct");
+    let topology = Topology::new().with(source).with(BindingBuilder::bind("in").to("amq.fanout"));
+    let fails = async |_: Message| Err::<(), _>(HandlerError::fatal("asked to"));
+    rabbit.start(rabbit.app().topology(topology).listener(Listener::new(fails).queues("in"))).await?;
+
+    let mut foreigner = Foreigner::connect(rabbit.config()).await?;
+    foreigner.publish("amq.fanout", b"k\xFF", &properties(0, &[]), b"kept").await?;
+    assert_eq!(rabbit.expect_dead_letter("in").await.message.body, "kept");
+    Ok(())
+}
