@@ -131,7 +131,7 @@ impl Rig {
 fn run(seed: u64) -> usize {
     let mut random = Rng::with_seed(seed);
     let mut rig =
-        Rig::new(Config { rules_4_3: seed % 3 == 0, journey_capacity: seed as usize % 2 * 50, ..Config::default() });
+        Rig::new(Config { rules_4_3: seed.is_multiple_of(3), journey_capacity: seed as usize % 2 * 50, ..Config::default() });
     let mut clients = [rig.connect(0), rig.connect(0), rig.connect(0)];
     let mut deliveries = 0;
     for _ in 0..600 {
