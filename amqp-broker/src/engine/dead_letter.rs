@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::clock::{Micros, NEVER, Timer};
-use super::message::{Extras, Head, Message, Traits};
+use super::message::{Head, Message, Traits};
 use super::{Engine, QueueId, VhostId};
 use crate::wire::properties::Field;
 use crate::wire::table;
@@ -90,7 +90,7 @@ impl Engine {
         let added = record_death(&mut extras.deaths, message, &queue.spec.name, reason, self.clock.unix_seconds());
         let routing_key = match &queue.rules.dead_letter_key {
             Some(key) => {
-                *extras = Extras { deaths: std::mem::take(&mut extras.deaths), ..Extras::default() };
+                (extras.cc, extras.bcc) = Default::default();
                 key.as_bytes()
             }
             None => message.head.routing_key(),

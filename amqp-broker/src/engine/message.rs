@@ -17,6 +17,7 @@ use crate::wire::{Failure, Reader, Result, Writer, table};
 const MAX_EXPIRY_MILLIS: i64 = 315_360_000_000;
 
 /// The exchange, routing key and properties of a message, as on the wire, in one allocation.
+#[derive(Clone)]
 pub(super) struct Head {
     bytes: Vec<u8>,
     address_len: u16,
@@ -79,6 +80,8 @@ pub(super) struct Extras {
     pub(super) bcc: Vec<Box<[u8]>>,
     /// Newest first.
     pub(super) deaths: Vec<Death>,
+    /// Rejections and closed channels in quorum queues. The next quorum queue shows this as a delivery count.
+    pub(super) quorum_failures: u32,
 }
 
 /// What queues need to know of a message's properties.
@@ -152,6 +155,18 @@ impl Message {
         let message = Rc::new(Self { serial, head, body, traits, charged: Cell::new(0), memory: memory.clone() });
         message.charge(size_of::<Self>() + message.head.bytes.len() + message.body.len());
         message
+    }
+
+    #[inline]
+    pub(super) fn quorum_failures(&self) -> u32 {
+        self.traits.extras.as_ref().map_or(0, |extras| extras.quorum_failures)
+    }
+
+    /// A copy that remembers one more failure in a quorum queue.
+    pub(super) fn with_quorum_failure(&self) -> Rc<Self> {
+        let mut extras = self.traits.extras.clone().unwrap_or_default();
+        extras.quorum_failures = extras.quorum_failures.saturating_add(1);
+        self.derive(self.head.clone(), Traits { extras: Some(extras), ..self.traits })
     }
 
     /// The same message under another head, sharing the body.

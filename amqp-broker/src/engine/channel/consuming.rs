@@ -11,9 +11,14 @@ use crate::wire::{Code, Failure, Reader, Result, Writer, bits};
 use crate::{QueueKind, QueueSpec, Table};
 
 impl Engine {
-    fn named_queue(&self, id: ChannelId, name: &str) -> Result<QueueId> {
+    /// `misuse` is the error for a direct reply address, given how error texts name it.
+    fn named_queue(&self, id: ChannelId, name: &str, misuse: fn(String) -> Failure) -> Result<QueueId> {
         let channel = &self.channels[id];
-        self.open_queue(channel.vhost, Some(channel.connection), &channel.queue_name(name)?)
+        let name = channel.queue_name(name)?;
+        match self.vhosts[channel.vhost].find_queue(&name)? {
+            queue if self.queues[queue].is_reply_queue => Err(misuse(self.queue_resource(queue).to_string())),
+            queue => self.check_owner(queue, Some(channel.connection)).map(|()| queue),
+        }
     }
 
     pub(super) fn on_qos(&mut self, id: ChannelId, mut fields: Reader<'_>) -> Result {
@@ -41,7 +46,10 @@ impl Engine {
         let tag: Rc<str> = if tag.is_empty() { self.random_name("amq.ctag-").into() } else { tag.into() };
         let (queue, arguments) = match name {
             REPLY_TO => (self.add_reply_queue(id, no_ack)?, Table::new()),
-            name => (self.named_queue(id, name)?, arguments),
+            name => {
+                let misuse = |queue| Failure::precondition(format!("only creator channel may consume from {queue}"));
+                (self.named_queue(id, name, misuse)?, arguments)
+            }
         };
         self.add_consumer(id, queue, tag.clone(), [no_ack, exclusive], arguments)?;
         if !no_wait {
@@ -79,7 +87,8 @@ impl Engine {
 
     pub(super) fn on_get(&mut self, id: ChannelId, mut fields: Reader<'_>) -> Result {
         let (name, [no_ack]) = (fields.subject()?, bits(fields.u8()?));
-        self.get(id, self.named_queue(id, name)?, no_ack)
+        let misuse = |queue| Code::NOT_IMPLEMENTED.because(format!("basic.get not supported by volatile {queue}"));
+        self.get(id, self.named_queue(id, name, misuse)?, no_ack)
     }
 
     pub(super) fn on_recover(&mut self, id: ChannelId, method: Method, mut fields: Reader<'_>) -> Result {

@@ -6,7 +6,7 @@ use crate::engine::message::Message;
 use crate::engine::queue::{Outcome, Unacked};
 use crate::engine::routing::Route;
 use crate::engine::{ChannelId, Engine};
-use crate::wire::{Failure, Result, method};
+use crate::wire::{Code, Failure, Result, method};
 
 #[derive(Default)]
 pub(in crate::engine) struct Transaction {
@@ -33,6 +33,12 @@ impl Engine {
         let transaction = std::mem::take(self.channels[id].transaction.as_mut().ok_or_else(not_transactional)?);
         let mut accepted = true;
         for (message, route, mandatory) in transaction.publishes {
+            if !route.queues.iter().all(|&queue| self.queues.contains_key(queue)) {
+                // The settlements go back, so that the close requeues their deliveries.
+                let settlements = transaction.settlements.into_iter();
+                self.channels[id].unacked.restore(settlements.map(|(tag, delivery, _)| (tag, delivery)));
+                return Err(Code::RESOURCE_ERROR.because("failed to deliver message: its queue has been deleted"));
+            }
             accepted &= self.place(id, &message, route, mandatory);
         }
         let mut settlements = transaction.settlements.into_iter().peekable();

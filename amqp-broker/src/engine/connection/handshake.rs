@@ -79,6 +79,8 @@ impl Engine {
                 self.send_confirms();
                 self.end_connection(id, Phase::Closed);
                 self.send_on(id, 0, method::CONNECTION_CLOSE_OK, |out| out);
+                self.connections[id].leaving = true;
+                self.set_connection_timer(id, super::LEAVE_TIMEOUT);
             }
             (Phase::Closing, method::CONNECTION_CLOSE_OK) => self.end_connection(id, Phase::Closed),
             (Phase::Closing, _) => {}

@@ -23,6 +23,8 @@ const CONGESTED: usize = 1 << 20;
 const BACKLOG: usize = 8 << 20;
 /// How long a client has to answer a close, and then to close its socket.
 const CLOSE_TIMEOUT: Micros = 3_000_000;
+/// How long a client that asked for the close has to close its socket.
+const LEAVE_TIMEOUT: Micros = 30_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
@@ -76,6 +78,8 @@ pub(super) struct Connection {
     pub(super) blocked: bool,
     pub(super) muted: bool,
     pub(super) woken: bool,
+    /// The client asked for the close. Go's would take it for a failure if the broker then ended the stream first.
+    leaving: bool,
 
     timer: Option<TimerKey>,
     /// Half heartbeat intervals since anything came in.
@@ -148,6 +152,7 @@ impl Engine {
             blocked: false,
             muted: false,
             woken: false,
+            leaving: false,
             timer: None,
             silent_ticks: 0,
             wrote_this_tick: false,
@@ -162,6 +167,7 @@ impl Engine {
         match connection.phase {
             _ if connection.muted => Link::Muted,
             Phase::Dropped => Link::Dropped,
+            Phase::Closed if connection.leaving => Link::Open { reading: true },
             Phase::Closed => Link::Ending,
             _ => Link::Open { reading: !connection.is_paused(self.config.max_message_size) },
         }

@@ -53,6 +53,6 @@ impl Engine {
             properties: head.properties().decode(),
             body: entry.message.body.clone(),
         };
-        QueuedMessage { serial: entry.message.serial, redelivered: entry.returns > 0, message }
+        QueuedMessage { serial: entry.message.serial, redelivered: self.is_redelivery(queue, entry), message }
     }
 }

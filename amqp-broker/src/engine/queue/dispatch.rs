@@ -124,14 +124,20 @@ impl Engine {
         self.dispatch(id);
     }
 
+    #[inline]
+    pub(in crate::engine) fn is_redelivery(&self, queue: QueueId, entry: &Entry) -> bool {
+        entry.returns > 0 || entry.message.quorum_failures() > 0 && self.queues[queue].is_quorum()
+    }
+
     /// The head of a message that a quorum queue redelivers, which says how often it has come back.
     #[inline]
     pub(in crate::engine) fn counted_head(&self, queue: QueueId, entry: &Entry) -> Option<Head> {
-        if entry.returns == 0 || !self.queues[queue].is_quorum() {
+        if !self.queues[queue].is_quorum() || !self.is_redelivery(queue, entry) {
             return None;
         }
+        let failures = if entry.returns > 0 { entry.failures } else { entry.message.quorum_failures() };
         let acquired = if self.config.rules_4_3 { entry.returns } else { 0 };
-        let counts = [("x-acquired-count", acquired), ("x-delivery-count", entry.failures)];
+        let counts = [("x-acquired-count", acquired), ("x-delivery-count", failures)];
         let counts: Table = counts.into_iter().filter(|(_, n)| *n > 0).map(|(key, n)| (key, i64::from(n))).collect();
         Some(entry.message.head.with_headers(&[], &counts))
     }
@@ -139,7 +145,7 @@ impl Engine {
     #[inline]
     fn deliver(&mut self, id: ConsumerId, entry: Entry) {
         let Consumer { channel, queue, no_ack, timeout, .. } = self.consumers[id];
-        let counted = self.counted_head(queue, &entry);
+        let (counted, redelivered) = (self.counted_head(queue, &entry), self.is_redelivery(queue, &entry));
         let head = counted.as_ref().unwrap_or(&entry.message.head);
         let (consumer, channel_state) = (&mut self.consumers[id], &mut self.channels[channel]);
         let tag = channel_state.next_delivery_tag();
@@ -149,7 +155,7 @@ impl Engine {
         }
         let connection = &mut self.connections[channel_state.connection];
         connection.outbox.method(channel_state.number, method::BASIC_DELIVER, |out| {
-            out.short(&*consumer.tag).u64(tag).u8((entry.returns > 0).into()).raw(head.address())
+            out.short(&*consumer.tag).u64(tag).u8(redelivered.into()).raw(head.address())
         });
         connection.send_content(channel_state.number, head, &entry.message.body);
         connection.wake(channel_state.connection, &mut self.woken);
@@ -183,11 +189,11 @@ impl Engine {
             self.send(channel, method::BASIC_GET_EMPTY, |out| out.short(""));
             return Ok(());
         };
-        let counted = self.counted_head(id, &entry);
+        let (counted, redelivered) = (self.counted_head(id, &entry), self.is_redelivery(id, &entry));
         let head = counted.as_ref().unwrap_or(&entry.message.head);
         let (tag, remaining) = (self.channels[channel].next_delivery_tag(), self.queues[id].ready.len());
         self.send(channel, method::BASIC_GET_OK, |out| {
-            out.u64(tag).u8((entry.returns > 0).into()).raw(head.address()).count(remaining)
+            out.u64(tag).u8(redelivered.into()).raw(head.address()).count(remaining)
         });
         self.send_content(channel, head, &entry.message.body);
         if !no_ack {
@@ -198,7 +204,7 @@ impl Engine {
 
     #[inline]
     fn count_delivery(&mut self, id: QueueId, consumer: Option<ConsumerId>, entry: &Entry, no_ack: bool) {
-        let (queue, redelivered) = (&mut self.queues[id], entry.returns > 0);
+        let (redelivered, queue) = (self.is_redelivery(id, entry), &mut self.queues[id]);
         queue.counters.delivered += 1;
         queue.counters.redelivered += u64::from(redelivered);
         queue.counters.acked += u64::from(no_ack);

@@ -60,7 +60,7 @@ impl Engine {
 
     #[inline]
     pub(in crate::engine) fn settle(&mut self, channel: ChannelId, delivery: Unacked, outcome: Outcome) {
-        let Unacked { queue: id, consumer, entry, .. } = delivery;
+        let Unacked { queue: id, consumer, mut entry, .. } = delivery;
         if let Some((consumer, _)) = consumer {
             self.channels[channel].consumed -= 1;
             if let Some(state) = self.consumers.get_mut(consumer) {
@@ -73,6 +73,9 @@ impl Engine {
         }
         let Some(queue) = self.queues.get_mut(id) else { return };
         queue.unacked -= 1;
+        if queue.is_quorum() && matches!(outcome, Outcome::Discard | Outcome::Abandon) && !self.config.rules_4_3 {
+            entry.message = entry.message.with_quorum_failure();
+        }
         match outcome {
             Outcome::Ack => {
                 queue.counters.acked += 1;

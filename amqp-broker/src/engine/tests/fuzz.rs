@@ -130,8 +130,11 @@ impl Rig {
 /// Gives the number of deliveries.
 fn run(seed: u64) -> usize {
     let mut random = Rng::with_seed(seed);
-    let mut rig =
-        Rig::new(Config { rules_4_3: seed.is_multiple_of(3), journey_capacity: seed as usize % 2 * 50, ..Config::default() });
+    let mut rig = Rig::new(Config {
+        rules_4_3: seed.is_multiple_of(3),
+        journey_capacity: seed as usize % 2 * 50,
+        ..Config::default()
+    });
     let mut clients = [rig.connect(0), rig.connect(0), rig.connect(0)];
     let mut deliveries = 0;
     for _ in 0..600 {
