@@ -14,7 +14,11 @@ struct Order {
 /// What a handler with one parameter of type `E` gets for `message`.
 async fn extract<E: FromDelivery>(rabbit: &Rabbit, message: Message) -> anyhow::Result<E> {
     let (tell, mut seen) = probe::<E>();
-    let listener = Listener::new(move |value: E| std::future::ready(tell.tell(value))).queues(WORK);
+    let listener = Listener::new(move |value: E| {
+        tell.tell(value);
+        std::future::ready(())
+    })
+    .queues(WORK);
     let app = app(rabbit).listener(listener).start().await?;
     rabbit.template().send("", WORK, message).await?;
     let value = seen.next().await;
