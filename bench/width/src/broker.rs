@@ -119,11 +119,9 @@ async fn settle<F: Future<Output = lapin::Result<()>>>(
 }
 
 pub async fn connect(rig: Rig, count: u64) -> Result<Cost> {
-    timed(count, async {
-        let connections = open(&rig, count).await?;
-        block_in_place(|| connections.into_iter().try_for_each(Connection::close))
-    })
-    .await
+    const VISITS: u64 = 500;
+    let (_others, port) = (open(&rig, count).await?, rig.broker.addr().port());
+    timed(VISITS, async { block_in_place(|| (0..VISITS).try_for_each(|_| Connection::open(port)?.close())) }).await
 }
 
 pub async fn crowd(rig: Rig, count: u64) -> Result<Cost> {

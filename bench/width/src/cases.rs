@@ -46,6 +46,7 @@ pub const CASES: &[Case] = cases! {
     "retry-and-park", "Messages that fail three times", [1_000, 10_000], "message", Flat, listening::retry_and_park;
     "retry-later", "Messages retried through the broker", [1_000, 10_000], "message", Flat, listening::retry_later;
     "listeners-start", "Listeners started and stopped", [50, 500], "listener", Flat, listening::start_and_stop;
+    "listeners-add", "Listeners added to a running app", [50, 500], "listener", Flat, listening::add;
     "listeners-busy", "Listeners", [50, 500], "message", Flat, listening::busy;
     "listeners-idle", "Listeners", [50, 500], "second", Idle, listening::idle;
     "rpc", "Calls open", [100, 1_000, 10_000], "call", Flat, sending::rpc;
@@ -65,6 +66,6 @@ pub const CASES: &[Case] = cases! {
     "broker-timers", "Pending timers", [100_000, 1_000_000], "timer", Flat, sending::delay_by_plugin;
     "broker-requeues", "Unacked messages", [10_000, 100_000], "requeue", Flat, broker::requeues;
     "broker-multi-acks", "Unacked messages", [10_000, 100_000], "ack of two", Flat, broker::multi_acks;
-    "broker-connect", "Connections opened and closed", [100, 1_000], "connection", Flat, broker::connect;
+    "broker-connect", "Other connections open", [100, 1_000], "connection", Flat, broker::connect;
     "broker-crowd", "Other connections open", [100, 1_000], "message", Flat, broker::crowd;
 };

@@ -167,6 +167,20 @@ pub async fn start_and_stop(rig: Rig, listeners: u64) -> Result<Cost> {
     Ok(cost)
 }
 
+pub async fn add(rig: Rig, listeners: u64) -> Result<Cost> {
+    let app = subscribe(&rig, 0).await?;
+    let cost = timed(listeners, async {
+        for listener in one_for_each_queue(listeners) {
+            app.add_listener(listener).await?;
+        }
+        Ok(())
+    });
+    let cost = cost.await?;
+    ensure!(rig.broker.consumers().await.len() as u64 == listeners, "a listener has not subscribed");
+    app.shutdown().await?;
+    Ok(cost)
+}
+
 pub async fn busy(rig: Rig, listeners: u64) -> Result<Cost> {
     let seen = Seen::expecting(MESSAGES);
     let app = rig.app().state(seen.clone()).listeners(one_for_each_queue(listeners)).start().await?;
@@ -185,6 +199,8 @@ pub async fn busy(rig: Rig, listeners: u64) -> Result<Cost> {
 pub async fn idle(rig: Rig, listeners: u64) -> Result<Cost> {
     const SECONDS: u64 = 3;
     let app = subscribe(&rig, listeners).await?;
+    // The tasks of the start are still ending.
+    tokio::time::sleep(Duration::from_millis(200)).await;
     let cost = timed(SECONDS, async {
         tokio::time::sleep(Duration::from_secs(SECONDS)).await;
         Ok(())

@@ -12,9 +12,9 @@ use clap::Parser;
 use rig::{Cost, Rig};
 use std::time::{Duration, Instant};
 
-const MOST_ROUNDS: usize = 5;
-/// A size gets no further round once it has taken this long.
-const ROUND_BUDGET: Duration = Duration::from_millis(600);
+const MOST_ROUNDS: usize = 9;
+/// A case gets no further round once it has taken this long.
+const CASE_BUDGET: Duration = Duration::from_millis(1500);
 const PATIENCE: Duration = Duration::from_secs(120);
 const FLAT_RATIO: f64 = 1.5;
 /// A thousandth of a core.
@@ -38,29 +38,30 @@ async fn main() -> Result<()> {
     println!("| Case | What grows | Sizes | Unit | Wall, µs | Ratio | CPU, µs | Ratio | Verdict |");
     println!("|---|---|--:|---|--:|--:|--:|--:|---|");
     for case in chosen {
-        let mut previous = None;
-        for &size in case.sizes {
-            let cost = measure(case, size).await.with_context(|| format!("{} failed at size {size}", case.name))?;
-            if let Some(smaller) = previous.replace((size, cost)) {
-                println!("{}", row(case, smaller, (size, cost)));
-            }
+        for pair in measure(case).await?.windows(2) {
+            println!("{}", row(case, pair[0], pair[1]));
         }
     }
     Ok(())
 }
 
-/// The round that took the least CPU. Each has a new broker.
-async fn measure(case: &Case, size: u64) -> Result<Cost> {
-    let round = async || {
-        let run = (case.run)(Rig::start().await?, size);
-        tokio::time::timeout(PATIENCE, tokio::spawn(run)).await.context("its work was never finished")??
-    };
+/// Each size with its cheapest round. The sizes take turns, so that a slow spell of the machine meets them all.
+async fn measure(case: &Case) -> Result<Vec<(u64, Cost)>> {
+    let unmeasured = Cost { wall: f64::INFINITY, cpu: f64::INFINITY };
+    let mut best: Vec<_> = case.sizes.iter().map(|&size| (size, unmeasured)).collect();
     let started = Instant::now();
-    let mut best = round().await?;
-    for _ in (1..MOST_ROUNDS).take_while(|_| started.elapsed() < ROUND_BUDGET) {
-        best = std::cmp::min_by(best, round().await?, |a, b| a.cpu.total_cmp(&b.cpu));
+    for _ in (0..MOST_ROUNDS).take_while(|&round| round == 0 || started.elapsed() < CASE_BUDGET) {
+        for (size, best) in &mut best {
+            let cost = run(case, *size).await.with_context(|| format!("{} failed at size {size}", case.name))?;
+            *best = std::cmp::min_by(*best, cost, |a, b| a.cpu.total_cmp(&b.cpu));
+        }
     }
     Ok(best)
+}
+
+async fn run(case: &Case, size: u64) -> Result<Cost> {
+    let work = tokio::spawn((case.run)(Rig::start().await?, size));
+    tokio::time::timeout(PATIENCE, work).await.context("its work was never finished")??
 }
 
 fn row(case: &Case, (usual_size, usual): (u64, Cost), (large_size, large): (u64, Cost)) -> String {
