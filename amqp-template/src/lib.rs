@@ -4,10 +4,12 @@
 
 mod callbacks;
 mod delay;
+mod draft;
 mod error;
 mod failed;
 mod message_id;
 mod options;
+mod pending;
 mod publisher;
 mod receive;
 mod report;
@@ -21,9 +23,10 @@ pub use callbacks::Confirm;
 pub use delay::MAX_DELAY;
 pub use error::{ReceiveError, RequestError, SendError};
 pub use failed::{DeadLetter, DeadLetters, FailedMessage, Replayed};
+pub use pending::PendingSend;
 pub use receive::ReceiveBuilder;
 pub use rpc::{RemoteError, Reply};
-pub use send::{PendingSend, SendBuilder};
+pub use send::SendBuilder;
 pub use template::RabbitTemplate;
 pub use transaction::Transaction;
 

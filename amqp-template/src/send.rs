@@ -1,28 +1,13 @@
-//! One send: its options, and its way to the publisher.
+//! One send, and its options.
 
-use std::{
-    fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{fmt, time::Duration};
 
 use amqp_core::{
-    BrokerError, ConversionError, DeliveryMode, Message, MessagePostProcessor, TYPE_ID_HEADER, Value,
-    internal::{Publication, deadline},
+    ConversionError, DeliveryMode, Message, MessagePostProcessor, TYPE_ID_HEADER, Value, internal::deadline,
 };
 use futures::{FutureExt, future::BoxFuture};
-use tokio::{
-    sync::oneshot::{self, error::TryRecvError},
-    time::Instant,
-};
-use tracing::Span;
 
-use crate::{
-    RabbitTemplate, SendError, delay, error::Failure, message_id, publisher::Publisher, report::Report, trace,
-};
+use crate::{PendingSend, RabbitTemplate, SendError, draft::Draft, message_id};
 
 /// A send, or with `K` = [`Reply`](crate::Reply) a request, that happens when it is awaited.
 ///
@@ -32,19 +17,9 @@ use crate::{
 #[must_use = "a send does nothing until it is awaited"]
 pub struct SendBuilder<K = ()> {
     pub(crate) template: RabbitTemplate,
-    pub(crate) draft: Draft,
+    /// Boxed, so that the future of a send stays small enough for the allocator's fast path.
+    pub(crate) draft: Box<Draft>,
     pub(crate) kind: K,
-}
-
-pub(crate) struct Draft {
-    pub(crate) exchange: Arc<str>,
-    pub(crate) routing_key: Arc<str>,
-    pub(crate) message: Result<Message, ConversionError>,
-    pub(crate) timeout: Option<Duration>,
-    mandatory: bool,
-    correlation: Option<String>,
-    /// A copy of a received message gets no post-processors and no callbacks.
-    is_copy: bool,
 }
 
 impl SendBuilder {
@@ -57,7 +32,7 @@ impl SendBuilder {
         if let Ok(message) = &mut message {
             message.properties.message_id.get_or_insert_with(message_id::next);
         }
-        let draft = Draft {
+        let draft = Box::new(Draft {
             exchange: exchange.into(),
             routing_key: routing_key.into(),
             message,
@@ -65,7 +40,7 @@ impl SendBuilder {
             mandatory: template.connections().config().template.mandatory,
             correlation: None,
             is_copy: false,
-        };
+        });
         Self { template: template.clone(), draft, kind: () }
     }
 
@@ -171,65 +146,6 @@ impl<K> SendBuilder<K> {
     }
 }
 
-impl Draft {
-    pub(crate) fn span(&self, kind: &'static str) -> Span {
-        let Ok(message) = &self.message else { return Span::none() };
-        trace::send_span(kind, &self.exchange, &self.routing_key, message)
-    }
-
-    /// Runs the template's post-processors, then chooses the route.
-    pub(crate) async fn prepare(
-        self,
-        template: &RabbitTemplate,
-        deadline: Instant,
-        span: &Span,
-    ) -> Result<Option<Publication>, Failure> {
-        let Self { exchange, routing_key, message, mandatory, is_copy, .. } = self;
-        let mut message = message.map_err(Failure::invalid)?;
-        if !is_copy {
-            for processor in &template.0.options.before_publish {
-                // A reply is sent from a listener's worker, which a panic must not end.
-                let processed = catch_unwind(AssertUnwindSafe(|| processor.process(&mut message)));
-                processed.unwrap_or_else(|_| Err("a post-processor panicked".into())).map_err(Failure::invalid)?;
-            }
-        }
-        trace::propagate_trace(span, &mut message);
-        match delay::take(&mut message).map_err(Failure::invalid)? {
-            None => Publication::new(exchange, routing_key, message, mandatory).map(Some).map_err(Failure::Stopped),
-            Some(delay) => {
-                let delayed = delay::Delayed { exchange, routing_key, message, mandatory, delay };
-                Box::pin(delayed.route(&template.0.engine, deadline)).await
-            }
-        }
-    }
-
-    pub(crate) async fn submit(
-        mut self,
-        template: &RabbitTemplate,
-        publisher: &Publisher,
-        deadline: Instant,
-        span: Span,
-        request: Option<String>,
-    ) -> PendingSend {
-        let (caller, outcome) = oneshot::channel();
-        let pending = PendingSend { outcome, exchange: self.exchange.clone(), routing_key: self.routing_key.clone() };
-        let report = Report {
-            exchange: self.exchange.clone(),
-            routing_key: self.routing_key.clone(),
-            callbacks: template.0.options.callbacks.as_ref().filter(|_| !self.is_copy).cloned(),
-            correlation: self.correlation.take(),
-            caller,
-            started: Instant::now(),
-            span,
-        };
-        match self.prepare(template, deadline, &report.span).await {
-            Ok(Some(publication)) => publisher.submit(publication, report, deadline, request).await,
-            nothing_to_send => report.finish(nothing_to_send.map(drop), Instant::now()),
-        }
-        pending
-    }
-}
-
 impl IntoFuture for SendBuilder {
     type Output = Result<(), SendError>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
@@ -241,39 +157,7 @@ impl IntoFuture for SendBuilder {
 
 impl<K> fmt::Debug for SendBuilder<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Draft { exchange, routing_key, message, .. } = &self.draft;
+        let Draft { exchange, routing_key, message, .. } = &*self.draft;
         f.debug_tuple("SendBuilder").field(exchange).field(routing_key).field(message).finish()
-    }
-}
-
-/// A send that is on its way. Await it for the outcome; the send goes on if it is dropped.
-#[derive(Debug)]
-#[must_use = "await it to learn whether the broker has the message"]
-pub struct PendingSend {
-    outcome: oneshot::Receiver<Result<(), SendError>>,
-    exchange: Arc<str>,
-    routing_key: Arc<str>,
-}
-
-impl PendingSend {
-    pub(crate) fn try_outcome(&mut self) -> Option<Result<(), SendError>> {
-        match self.outcome.try_recv() {
-            Ok(outcome) => Some(outcome),
-            Err(TryRecvError::Empty) => None,
-            Err(TryRecvError::Closed) => Some(self.abandoned()),
-        }
-    }
-
-    /// The runtime that ran the publisher has shut down.
-    fn abandoned(&self) -> Result<(), SendError> {
-        Err(Failure::Unknown(BrokerError::Closed).at(&self.exchange, &self.routing_key))
-    }
-}
-
-impl Future for PendingSend {
-    type Output = Result<(), SendError>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.outcome.poll_unpin(cx).map(|outcome| outcome.unwrap_or_else(|_| self.abandoned()))
     }
 }

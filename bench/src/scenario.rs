@@ -102,7 +102,7 @@ impl Scenario {
             Self::Callers => (24_000, 60_000),
             Self::Awaited | Self::Rpc => (1_000, 3_000),
             Self::Latency => (1_500, 1_500),
-            Self::Footprint => (20_000, 20_000),
+            Self::Footprint => (100_000, 100_000),
             Self::OneQueue => (50_000, 1_000_000),
             Self::HundredQueues => (30_000, 1_000_000),
             Self::LargeBodies => (8_000, 20_000),

@@ -5,7 +5,7 @@ use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use crate::{error::Failure, report::Report};
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub(super) publication: Publication,
     pub(super) deadline: Instant,
     /// The correlation id of a request whose reply comes back on the channel that carries it.
@@ -17,16 +17,16 @@ pub(super) struct Entry {
     /// Whether an earlier try may have arrived.
     pub(super) in_doubt: bool,
     report: Report,
-    _permit: OwnedSemaphorePermit,
+    /// Its room in the window.
+    pub(super) permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Entry {
-    pub(super) fn new(
+    pub(crate) fn new(
         publication: Publication,
         report: Report,
         deadline: Instant,
         request: Option<String>,
-        permit: OwnedSemaphorePermit,
     ) -> Box<Self> {
         Box::new(Self {
             publication,
@@ -36,7 +36,7 @@ impl Entry {
             retries: 0,
             in_doubt: false,
             report,
-            _permit: permit,
+            permit: None,
         })
     }
 

@@ -7,17 +7,11 @@ mod trust;
 
 use std::sync::Arc;
 
-use amqp_core::{
-    BrokerError,
-    internal::{Connections, Publication},
-};
-use entry::Entry;
-use tokio::{
-    sync::{Semaphore, mpsc},
-    time::Instant,
-};
+use amqp_core::{BrokerError, internal::Connections};
+pub(crate) use entry::Entry;
+use tokio::sync::{Semaphore, mpsc};
 
-use crate::{delay::Ladder, error::Failure, report::Report, rpc::Replies};
+use crate::{delay::Ladder, error::Failure, rpc::Replies};
 
 pub(crate) struct Publisher {
     connections: Connections,
@@ -41,27 +35,17 @@ impl Publisher {
     }
 
     /// Returns once the send has its place in the order, or has failed for want of one.
-    pub(crate) async fn submit(
-        &self,
-        publication: Publication,
-        report: Report,
-        deadline: Instant,
-        request: Option<String>,
-    ) {
-        let cost = u32::try_from(publication.size()).unwrap_or(u32::MAX).clamp(self.least_cost, self.window_size);
-        let permit = match self.window.clone().try_acquire_many_owned(cost) {
-            Ok(permit) => Some(permit),
-            Err(_) => {
-                let wait = Box::pin(tokio::time::timeout_at(deadline, self.window.clone().acquire_many_owned(cost)));
-                wait.await.ok().and_then(Result::ok)
-            }
-        };
-        let Some(permit) = permit else {
-            let cause = self.connections.publishing().obstacle();
-            let cause = cause.unwrap_or(BrokerError::TimedOut(deadline - report.started));
-            return report.finish(Err(Failure::Stopped(cause)), deadline);
-        };
-        if let Err(refused) = self.inbox.send(Entry::new(publication, report, deadline, request, permit)) {
+    pub(crate) async fn submit(&self, mut entry: Box<Entry>) {
+        let cost = u32::try_from(entry.publication.size()).unwrap_or(u32::MAX).clamp(self.least_cost, self.window_size);
+        entry.permit = self.window.clone().try_acquire_many_owned(cost).ok();
+        if entry.permit.is_none() {
+            let wait = Box::pin(tokio::time::timeout_at(entry.deadline, self.window.clone().acquire_many_owned(cost)));
+            entry.permit = wait.await.ok().and_then(Result::ok);
+        }
+        if entry.permit.is_none() {
+            let cause = self.connections.publishing().obstacle().unwrap_or_else(|| entry.timed_out());
+            entry.fail(Failure::Stopped(cause));
+        } else if let Err(refused) = self.inbox.send(entry) {
             refused.0.fail(Failure::Stopped(BrokerError::Closed));
         }
     }
