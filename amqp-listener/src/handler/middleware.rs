@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures::FutureExt;
+use futures::{FutureExt, future::poll_immediate};
 
 use crate::{Delivery, HandlerError, HandlerResult};
 
@@ -56,8 +56,8 @@ impl<'a> Next<'a> {
         };
         let mut call = AssertUnwindSafe(call).catch_unwind();
         // Most calls that can finish at once do, and those need no timer.
-        let ended = match (futures::poll!(&mut call), delivery.plan.timeout) {
-            (std::task::Poll::Ready(ended), _) => ended,
+        let ended = match (poll_immediate(&mut call).await, delivery.plan.timeout) {
+            (Some(ended), _) => ended,
             (_, None) => call.await,
             (_, Some(limit)) => {
                 // The innermost limit is the first to pass, so middleware sees the handler's time-out.
