@@ -1,16 +1,15 @@
 //! The settlement of one channel's deliveries. Handlers only record outcomes; the subscription writes them in batches.
 
-use std::{
-    collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use amqp_core::internal::{Channel, Settlement};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+
+use super::open_tags::OpenTags;
 
 /// The side of the ledger that handlers write to.
 #[derive(Default)]
@@ -102,8 +101,7 @@ pub(super) enum Frame {
 
 pub(super) struct Ledger {
     pub(super) inbox: Arc<Inbox>,
-    /// The tags that were received and are not yet settled, in order.
-    open: VecDeque<u64>,
+    open: OpenTags,
     /// What is handed back stays unsettled, and goes back when the channel closes.
     pub(super) hands_back_by_closing: bool,
 }
@@ -112,14 +110,14 @@ impl Ledger {
     pub(super) fn new(channel: Option<Channel>) -> Self {
         Self {
             inbox: Arc::new(Inbox { channel, ..Inbox::default() }),
-            open: VecDeque::new(),
+            open: OpenTags::default(),
             hands_back_by_closing: false,
         }
     }
 
     /// Tags must come in order.
     pub(super) fn receive(&mut self, tag: u64) -> Arc<Receipt> {
-        self.open.push_back(tag);
+        self.open.push(tag);
         Arc::new(Receipt { inbox: self.inbox.clone(), tag, parts: None, settled: AtomicBool::new(false) })
     }
 
@@ -139,15 +137,12 @@ impl Ledger {
     pub(super) fn take_frames(&mut self) -> Vec<Frame> {
         let mut settled = std::mem::take(&mut *self.inbox.settled.lock());
         settled.sort_unstable();
-        for (tag, _) in &settled {
-            let position = if self.open.front() == Some(tag) { Ok(0) } else { self.open.binary_search(tag) };
-            position.ok().and_then(|position| self.open.remove(position));
-        }
+        settled.iter().for_each(|&(tag, _)| self.open.remove(tag));
         if self.hands_back_by_closing {
             let written = settled.into_iter().filter(|(_, how)| *how != Settlement::HandBack);
             return written.map(|(tag, how)| Frame::One(tag, how)).collect();
         }
-        let first_open = self.open.front().copied().unwrap_or(u64::MAX);
+        let first_open = self.open.first().unwrap_or(u64::MAX);
         let is_covered = |&(tag, settlement): &(u64, Settlement)| tag < first_open && settlement == Settlement::Ack;
         let through = settled.iter().rev().find(|entry| is_covered(entry)).map(|&(tag, _)| Frame::AckThrough(tag));
         // The multiple ack comes last, so that it cannot swallow a reject.

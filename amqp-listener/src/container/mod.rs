@@ -9,6 +9,7 @@ mod breaker;
 mod intake;
 mod ledger;
 mod lifecycle;
+mod open_tags;
 mod probe;
 mod recovery;
 mod reply;
