@@ -73,7 +73,8 @@ impl Container {
         match sent {
             Err(error) if !reply.to_caller => {
                 let error = HandlerError::fatal(format!("the handler succeeded, but its reply failed: {error}"));
-                return self.recover(job, &error).await;
+                // Boxed, so that the task of every reply is not as large as this rare path.
+                return Box::pin(self.recover(job, &error)).await;
             }
             Err(error) => {
                 tracing::warn!(listener = self.plan.id, %error, "a reply cannot reach its caller, and is dropped")

@@ -54,7 +54,7 @@ impl Container {
 
     async fn succeed(self: &Arc<Self>, job: Job, reply: Option<Box<Message>>) -> Conclusion {
         match reply {
-            Some(reply) => self.reply(job, *reply, true).await,
+            Some(reply) => Box::pin(self.reply(job, *reply, true)).await,
             None => job.receipt.settle(Settlement::Ack),
         }
         Conclusion::Succeeded
@@ -62,7 +62,7 @@ impl Container {
 
     async fn after_settling(self: &Arc<Self>, job: Job, reply: Option<Box<Message>>) -> Conclusion {
         if let Some(reply) = reply {
-            self.reply(job, *reply, false).await;
+            Box::pin(self.reply(job, *reply, false)).await;
         }
         Conclusion::Succeeded
     }
@@ -95,7 +95,12 @@ impl Container {
         }
     }
 
-    async fn fail(self: &Arc<Self>, mut job: Job, error: HandlerError) -> Conclusion {
+    /// Boxed, since a future is as large as its largest branch, and messages that succeed would carry this one's size.
+    fn fail(self: &Arc<Self>, job: Job, error: HandlerError) -> impl Future<Output = Conclusion> {
+        Box::pin(self.retry_or_give_up(job, error))
+    }
+
+    async fn retry_or_give_up(self: &Arc<Self>, mut job: Job, error: HandlerError) -> Conclusion {
         let (plan, attempt, disposition) = (&self.plan, job.info.attempt, error.disposition());
         if !job.receipt.is_live() {
             tracing::debug!(listener = plan.id, %error, "a handler failed after its channel was lost; the broker redelivers");
