@@ -1,6 +1,6 @@
 //! What can be done with an app while it runs.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashSet, fmt, sync::Arc};
 
 use amqp_core::{Events, Health, RabbitAdmin};
 use amqp_template::RabbitTemplate;
@@ -71,7 +71,8 @@ impl AppHandle {
     pub async fn add_listener(&self, listener: Listener) -> Result<ListenerHandle, StartError> {
         let container = {
             let containers = &mut self.0.registry.lock().containers;
-            let is_taken = |id: &str| containers.iter().any(|container| container.plan.id == id);
+            let ids: HashSet<_> = containers.iter().map(|container| container.plan.id.as_str()).collect();
+            let is_taken = |id: &str| ids.contains(id);
             let container = Container::new(Plan::new(listener, &self.0.hooks, &self.0.template, is_taken)?);
             containers.push(container.clone());
             container
