@@ -6,13 +6,14 @@ use super::clock::{Micros, NEVER, Timer};
 use super::message::{Head, Message, Traits};
 use super::{Engine, QueueId, VhostId};
 use crate::wire::properties::Field;
-use crate::wire::table;
+use crate::wire::{Writer, table};
 use crate::{DeathReason, Step, Table, Value};
 
 /// How long a quorum queue waits before it offers undelivered dead letters again.
 const RETRY_INTERVAL: Micros = 180_000_000;
 /// With this many dead letters undelivered, a quorum queue forwards no others.
 const UNDELIVERED_WINDOW: usize = 32;
+const RECORD_HEADER: &str = "x-death";
 
 /// One entry of `x-death`. The broker keeps these itself, and ignores a header that a client republishes.
 #[derive(Clone)]
@@ -20,8 +21,8 @@ pub(super) struct Death {
     queue: Rc<str>,
     reason: DeathReason,
     count: i64,
-    /// The entry but for its count, as it was at the first such death.
-    details: Rc<Table>,
+    /// The encoded entry but for its count, as it was at the first such death.
+    details: Rc<[u8]>,
 }
 
 pub(super) struct DeadLetter {
@@ -49,8 +50,8 @@ fn death_details(message: &Message, queue: &str, reason: DeathReason, time: u64)
     }
 }
 
-/// Adds a death to the record, and gives the headers that show it.
-fn record_death(deaths: &mut Vec<Death>, message: &Message, queue: &str, reason: DeathReason, time: u64) -> Table {
+/// Adds a death to the record, and gives the message's headers with those that show it.
+fn record_death(deaths: &mut Vec<Death>, message: &Message, queue: &str, reason: DeathReason, time: u64) -> Vec<u8> {
     let mut headers = Table::new();
     for which in if deaths.is_empty() { &["first", "last"][..] } else { &["last"] } {
         headers = headers
@@ -61,13 +62,18 @@ fn record_death(deaths: &mut Vec<Death>, message: &Message, queue: &str, reason:
     let mut death = match deaths.iter().position(|death| *death.queue == *queue && death.reason == reason) {
         Some(earlier) => deaths.remove(earlier),
         None => {
-            Death { queue: queue.into(), reason, count: 0, details: death_details(message, queue, reason, time).into() }
+            let details =
+                table::encode(&death_details(message, queue, reason, time), &mut Vec::new()).as_slice().into();
+            Death { queue: queue.into(), reason, count: 0, details }
         }
     };
     death.count += 1;
     deaths.insert(0, death);
-    let entries = deaths.iter().map(|death| Table::clone(&death.details).with("count", death.count).into());
-    headers.with("x-death", Value::Array(entries.collect()))
+    let mut headers = table::rewrite(message.head.properties().headers(), &[RECORD_HEADER], &headers);
+    table::encode_tables(deaths, headers.short(RECORD_HEADER), |death, out| {
+        table::encode_value(&death.count.into(), out.raw(&death.details).short("count"))
+    });
+    headers
 }
 
 /// Whether the message has died in `queue` before, with no rejection from then on.
@@ -87,7 +93,7 @@ impl Engine {
         queue.counters.dead_lettered += 1;
 
         let mut extras = message.traits.extras.clone().unwrap_or_default();
-        let added = record_death(&mut extras.deaths, message, &queue.spec.name, reason, self.clock.unix_seconds());
+        let headers = record_death(&mut extras.deaths, message, &queue.spec.name, reason, self.clock.unix_seconds());
         let routing_key = match &queue.rules.dead_letter_key {
             Some(key) => {
                 (extras.cc, extras.bcc) = Default::default();
@@ -96,7 +102,6 @@ impl Engine {
             None => message.head.routing_key(),
         };
         let properties = message.head.properties();
-        let headers = table::rewrite(properties.headers(), &[], &added);
         let properties = properties.with(Field::Headers, Some(&headers)).with(Field::Expiration, None);
         let head = Head::encode(exchange.as_bytes(), routing_key, &properties);
         let message = message.derive(head, Traits { ttl: NEVER, extras: Some(extras), ..message.traits });

@@ -150,6 +150,15 @@ pub(crate) fn encode<'o>(table: &Table, out: &'o mut Vec<u8>) -> &'o mut Vec<u8>
     table.iter().fold(out, |out, (key, value)| encode_value(value, out.short(key)))
 }
 
+/// Encodes an array with one table for each item, whose entries `fill` writes.
+pub(crate) fn encode_tables<T>(
+    items: &[T],
+    out: &mut Vec<u8>,
+    fill: impl for<'o> Fn(&T, &'o mut Vec<u8>) -> &'o mut Vec<u8>,
+) {
+    out.u8(b'A').sized(|out| items.iter().fold(out, |out, item| out.u8(b'F').sized(|out| fill(item, out))));
+}
+
 pub(crate) fn encode_value<'o>(value: &Value, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
     match value {
         Value::Bool(value) => out.u8(b't').u8((*value).into()),
