@@ -36,6 +36,7 @@
 //! |---|---|
 //! | `tls` (default) | `amqps`, by rustls |
 //! | `test` | The `test` module: `#[rabbit_test]`, its helpers and the bundled broker |
+//! | `console` | `test`, and the broker's web console |
 //! | `opentelemetry` | W3C trace context in message headers |
 //! | `cli` | The `amqp-rabbit` command |
 
