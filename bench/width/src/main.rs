@@ -27,8 +27,7 @@ struct Options {
     filters: Vec<String>,
 }
 
-#[tokio::main]
-async fn main() -> Result<()> {
+fn main() -> Result<()> {
     let Options { filters } = Options::parse();
     let is_chosen = |case: &&Case| filters.is_empty() || filters.iter().any(|filter| case.name.contains(filter));
     let chosen: Vec<_> = CASES.iter().filter(is_chosen).collect();
@@ -38,7 +37,7 @@ async fn main() -> Result<()> {
     println!("| Case | What grows | Sizes | Unit | Wall, µs | Ratio | CPU, µs | Ratio | Verdict |");
     println!("|---|---|--:|---|--:|--:|--:|--:|---|");
     for case in chosen {
-        for pair in measure(case).await?.windows(2) {
+        for pair in measure(case)?.windows(2) {
             println!("{}", row(case, pair[0], pair[1]));
         }
     }
@@ -46,19 +45,21 @@ async fn main() -> Result<()> {
 }
 
 /// Each size with its cheapest round. The sizes take turns, so that a slow spell of the machine meets them all.
-async fn measure(case: &Case) -> Result<Vec<(u64, Cost)>> {
+fn measure(case: &Case) -> Result<Vec<(u64, Cost)>> {
     let unmeasured = Cost { wall: f64::INFINITY, cpu: f64::INFINITY };
     let mut best: Vec<_> = case.sizes.iter().map(|&size| (size, unmeasured)).collect();
     let started = Instant::now();
     for _ in (0..MOST_ROUNDS).take_while(|&round| round == 0 || started.elapsed() < CASE_BUDGET) {
         for (size, best) in &mut best {
-            let cost = run(case, *size).await.with_context(|| format!("{} failed at size {size}", case.name))?;
+            let cost = run(case, *size).with_context(|| format!("{} failed at size {size}", case.name))?;
             *best = std::cmp::min_by(*best, cost, |a, b| a.cpu.total_cmp(&b.cpu));
         }
     }
     Ok(best)
 }
 
+/// On a runtime of its own, so that no timer of an earlier round fires in this one.
+#[tokio::main]
 async fn run(case: &Case, size: u64) -> Result<Cost> {
     let work = tokio::spawn((case.run)(Rig::start().await?, size));
     tokio::time::timeout(PATIENCE, work).await.context("its work was never finished")??
