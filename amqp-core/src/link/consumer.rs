@@ -10,14 +10,10 @@ use futures::{Stream, StreamExt};
 use lapin::{
     message::Delivery,
     options::{BasicCancelOptions, BasicConsumeOptions, BasicGetOptions},
-    types::AMQPValue,
 };
 
 use super::{Channel, declare::field_table, error::broker_error, short, wake_gate::GatedWaker};
-use crate::{
-    BrokerError, DeliveryInfo, Message, Table,
-    wire::{CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, decode_properties, escape},
-};
+use crate::{BrokerError, DeliveryInfo, Message, Table, wire::split_preamble};
 
 #[derive(Clone, Debug)]
 #[doc(hidden)]
@@ -30,16 +26,12 @@ pub struct Incoming {
 
 impl Incoming {
     fn new(queue: Arc<str>, delivery: Delivery) -> Self {
-        let carried = |key| match delivery.properties.headers().as_ref()?.inner().get(key)? {
-            AMQPValue::ByteArray(bytes) => Some(bytes.as_slice()),
-            _ => None,
-        };
-        let (properties, readable) = decode_properties(carried(CARRIED_PROPERTIES).unwrap_or_default());
-        let routing_key = carried(CARRIED_ROUTING_KEY).map_or_else(|| delivery.routing_key.into(), escape);
+        let (message, readable, binary_key) = split_preamble(delivery.data);
+        let routing_key = binary_key.unwrap_or_else(|| delivery.routing_key.into());
         let mut info = DeliveryInfo::new(queue, String::from(delivery.exchange), routing_key);
         info.redelivered = delivery.redelivered;
         info.delivery_tag = delivery.delivery_tag;
-        Self { message: Message { body: delivery.data.into(), properties }, info, readable }
+        Self { message, info, readable }
     }
 }
 

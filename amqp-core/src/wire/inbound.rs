@@ -3,8 +3,8 @@
 use std::{collections::HashMap, io};
 
 use super::{
-    CARRIED_PROPERTIES, CARRIED_ROUTING_KEY, CONTENT_START, FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD,
-    FRAME_START, Returned, Signal, decode_properties, flag, payload_size, reader::Reader, sized,
+    FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD, FRAME_START, Returned, Signal, decode_properties, payload_size,
+    preamble::Preamble, reader::Reader,
 };
 use crate::{BrokerError, Message};
 
@@ -30,6 +30,8 @@ pub(crate) struct Inbound {
     returning: HashMap<u16, PartialReturn>,
     /// The original of a repaired routing key, until the content header that will carry it.
     binary_keys: HashMap<u16, Vec<u8>>,
+    /// Set while the last frame written is one.
+    preamble: Option<Preamble>,
     /// What was found for publishers, with its channel.
     pub(crate) signals: Vec<(u16, Signal)>,
 }
@@ -38,6 +40,8 @@ impl Inbound {
     /// Moves each whole frame of `input` to `out`, and returns how many bytes that used.
     pub(crate) fn rewrite(&mut self, input: &[u8], out: &mut Vec<u8>) -> io::Result<usize> {
         let mut rest = input;
+        // lapin may have read it by now.
+        self.preamble = None;
         while let Some(start) = rest.first_chunk::<FRAME_START>() {
             let size = payload_size(start);
             if size > MAX_FRAME || start[0] > 8 {
@@ -52,25 +56,17 @@ impl Inbound {
     fn rewrite_frame(&mut self, frame: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let channel = u16::from_be_bytes([frame[1], frame[2]]);
         let payload = frame[FRAME_START..].strip_suffix(&[FRAME_END])?;
+        let preamble = self.preamble.take();
         match frame[0] {
             FRAME_METHOD => return self.method(channel, frame, out),
             kind @ (FRAME_HEADER | FRAME_BODY) if self.returning.contains_key(&channel) => {
                 return self.continue_return(channel, kind, payload);
             }
             FRAME_HEADER => {
-                let (content, properties) = payload.split_at_checked(CONTENT_START)?;
                 let key = if self.binary_keys.is_empty() { None } else { self.binary_keys.remove(&channel) };
-                out.extend_from_slice(&frame[..3]);
-                sized(out, |out| {
-                    out.extend_from_slice(content);
-                    out.extend_from_slice(&flag::HEADERS.to_be_bytes());
-                    sized(out, |out| {
-                        carry(out, CARRIED_PROPERTIES, properties);
-                        key.inspect(|key| carry(out, CARRIED_ROUTING_KEY, key));
-                    });
-                });
-                out.push(FRAME_END);
+                self.preamble = Some(Preamble::write(channel, payload, key.as_deref(), out)?);
             }
+            FRAME_BODY if preamble.is_some_and(|preamble| preamble.take_in(channel, payload, out)) => {}
             _ => out.extend_from_slice(frame),
         }
         Some(())
@@ -138,11 +134,6 @@ impl Inbound {
 
 fn lossy(text: &[u8]) -> String {
     String::from_utf8_lossy(text).into_owned()
-}
-
-fn carry(out: &mut Vec<u8>, key: &str, bytes: &[u8]) {
-    out.extend_from_slice(&[1, key.as_bytes()[0], b'x']);
-    sized(out, |out| out.extend_from_slice(bytes));
 }
 
 /// Reads a short string of the frame that ends `out`. If it is not UTF-8, masks it there and returns the original.

@@ -1,15 +1,16 @@
 //! The bytes of AMQP frames that lapin cannot be trusted with.
 //!
 //! lapin fails a whole connection on a short string that is not UTF-8, an unknown field type or deep nesting, and
-//! gives a `basic.return` to the wrong publish. So message properties cross lapin unparsed, as one byte array in a
-//! carrier header that never reaches the network, and returns and confirms are taken out of the stream before lapin
-//! sees them.
+//! gives a `basic.return` to the wrong publish. So message properties cross lapin unparsed: outward as one byte array
+//! in a carrier header that never reaches the network, inward as a preamble to the body. Returns and confirms are
+//! taken out of the stream before lapin sees them.
 
 mod decode;
 mod encode;
 mod folding;
 mod inbound;
 mod outbound;
+mod preamble;
 mod reader;
 mod short_string;
 mod signal;
@@ -21,13 +22,12 @@ pub(crate) use encode::{encode_properties, write_table};
 pub use folding::{fold_headers, unfold_headers};
 pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
-pub(crate) use short_string::escape;
+pub(crate) use preamble::split_preamble;
+use short_string::escape;
 pub use signal::{Returned, Signal};
 
 /// The carrier header that holds a message's encoded properties.
 pub(crate) const CARRIED_PROPERTIES: &str = "p";
-/// The carrier header that holds a routing key which is not UTF-8.
-pub(crate) const CARRIED_ROUTING_KEY: &str = "k";
 /// The header that keeps the bytes of a header table which could not be read.
 const UNREADABLE_HEADERS: &str = "x-unreadable-headers";
 

@@ -80,9 +80,10 @@ fn whatever_is_read_can_be_written_again() {
 
 #[test]
 fn the_carrier_comes_off_wherever_writes_are_split() {
-    let frames = [content_header(3, b"\x10\0\x02"), frame(FRAME_BODY, b"abc"), frame(8, b"")].concat().repeat(3);
-    let mut carried = b"AMQP\0\0\x09\x01".to_vec();
-    assert_eq!(Inbound::default().rewrite(&frames, &mut carried).unwrap(), frames.len());
+    let frames =
+        |properties| [content_header(3, properties), frame(FRAME_BODY, b"abc"), frame(8, b"")].concat().repeat(3);
+    let carrier = b"\x20\0\0\0\0\x0a\x01px\0\0\0\x03\x10\0\x02";
+    let (carried, frames) = ([b"AMQP\0\0\x09\x01", &frames(carrier)[..]].concat(), frames(b"\x10\0\x02"));
     for size in 1..carried.len() {
         let (mut outbound, mut sent) = (Outbound::default(), Vec::new());
         carried.chunks(size).for_each(|chunk| outbound.rewrite(chunk, &mut sent));
@@ -99,4 +100,30 @@ fn a_return_is_taken_out_of_the_stream() {
     assert!(out.is_empty());
     let [(1, Signal::Returned(returned))] = &inbound.signals[..] else { panic!("one return on channel 1") };
     assert_eq!((returned.code, &*returned.routing_key, &returned.message.body[..]), (312, "k", &b"ab"[..]));
+}
+
+#[test]
+fn a_delivery_comes_out_whole_wherever_reads_are_split() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..300 {
+        let mut properties = MessageProperties::default();
+        properties.headers.insert("h", Value::Bytes(vec![1; rng.usize(..9000)]));
+        let body = vec![2; [0, rng.usize(..9000)][rng.usize(..2)]];
+        let mut frames = content_header(body.len() as u64, &encode_properties(&properties).unwrap());
+        body.chunks(4088).for_each(|chunk| frames.extend(frame(FRAME_BODY, chunk)));
+
+        let (mut inbound, mut out) = (Inbound::default(), Vec::new());
+        let used = inbound.rewrite(&frames[..rng.usize(..=frames.len())], &mut out).unwrap();
+        inbound.rewrite(&frames[used..], &mut out).unwrap();
+
+        let (mut reader, mut payloads) = (reader::Reader(&out), Vec::new());
+        while reader.take(3).is_some() {
+            payloads.push(reader.long().unwrap());
+            assert_eq!(reader.u8(), Some(FRAME_END));
+        }
+        assert!(payloads.iter().all(|payload| payload.len() <= 4088));
+        let data = payloads[1..].concat();
+        assert_eq!(payloads[0][4..], [&(data.len() as u64).to_be_bytes()[..], &[0; 2]].concat());
+        assert_eq!(split_preamble(data), (crate::Message { body: body.into(), properties }, true, None));
+    }
 }

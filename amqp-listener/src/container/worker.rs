@@ -15,7 +15,7 @@ use super::{Container, Phase, backlog::Wait, telemetry, verdict::Conclusion};
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
 /// A worker whose handler never waits lets other tasks run this often, so that its acks go out.
-const TIME_SLICE: Duration = Duration::from_micros(100);
+const TIME_SLICE: Duration = Duration::from_micros(250);
 
 /// The jobs of one handler call. It gives back their slot and keys even if the worker is aborted.
 struct Worker {

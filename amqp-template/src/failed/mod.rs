@@ -4,13 +4,16 @@ mod copy;
 mod dead_letters;
 mod parking;
 
-use amqp_core::{ConversionError, DeliveryInfo, Message, internal::Connections};
+use amqp_core::{
+    ConversionError, DeliveryInfo, Message,
+    internal::{Backoff, Connections},
+};
 pub use copy::restore;
 pub(crate) use copy::set_aside_timers;
 pub use dead_letters::{DeadLetter, DeadLetters, Replayed};
 pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
 
-use crate::RabbitTemplate;
+use crate::{RabbitTemplate, SendError};
 
 /// Whether a quorum queue may drop the message if it is put back once more.
 fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
@@ -41,6 +44,20 @@ pub(crate) async fn park_near_limit(
     info: &DeliveryInfo,
     cause: &ConversionError,
 ) -> bool {
-    nears_delivery_limit(template.connections(), message, info)
-        && FailedMessage::new(message.clone(), info.clone(), cause.to_string()).park(template).await.is_ok()
+    /// A parking queue that another task is just declaring refuses copies for a moment.
+    const TRIES: usize = 6;
+    if !nears_delivery_limit(template.connections(), message, info) {
+        return false;
+    }
+    let (failed, mut backoff) =
+        (FailedMessage::new(message.clone(), info.clone(), cause.to_string()), Backoff::default());
+    for _ in 0..TRIES {
+        match failed.park(template).await {
+            Ok(()) => return true,
+            // It has waited out a whole deadline already.
+            Err(SendError::NotSent { .. }) => break,
+            Err(_) => backoff.pause().await,
+        }
+    }
+    false
 }
