@@ -109,6 +109,12 @@ impl Link {
         self.0.watchdog.blocked.clone()
     }
 
+    /// Holds lapin's thread until the guard is dropped, so that it writes a burst of frames at once, and is not woken
+    /// for each. Do not wait while holding it.
+    pub fn cork(&self) -> impl Sized {
+        self.0.watchdog.socket.cork.lock()
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.0.watchdog.blocked.borrow().is_some() && self.is_open()
     }

@@ -39,6 +39,8 @@ pub(super) struct SocketState {
     /// The channels to put in confirm mode before anything more is written.
     pub(super) select_confirms: Mutex<Vec<u16>>,
     pub(super) wake_gate: Arc<WakeGate>,
+    /// Held while a burst of publishes is queued.
+    pub(super) cork: Mutex<()>,
     reader: AtomicWaker,
 }
 
@@ -202,6 +204,7 @@ impl futures::AsyncWrite for Socket {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.state.wake_gate.open();
+        drop(self.state.cork.lock());
         ready!(self.poll_drain(cx))?;
         Pin::new(&mut self.transport).poll_flush(cx)
     }

@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::{BrokerError, internal::Connections};
+use amqp_core::{
+    BrokerError,
+    internal::{Connections, Link},
+};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     sync::mpsc,
@@ -28,6 +31,8 @@ use crate::{
 
 /// Each trial needs a lane with nothing pending, and slow confirms or replies keep lanes busy.
 const MAX_LANES: usize = 64;
+/// About one write of small messages.
+const BURST: usize = 128;
 /// How soon a stalled queue looks for a lane again, and the least time between two searches for overdue sends.
 const TICK: Duration = Duration::from_millis(5);
 /// How long a lane may go without a confirm before sends stop waiting for it to empty.
@@ -215,7 +220,19 @@ impl Task {
             let link = lane.link.clone();
             return Some(async move { link.unblocked().await }.map(|()| Step::Waited).boxed());
         }
-        while let Some(entry) = self.queue.pop_front() {
+        while !self.queue.is_empty() {
+            let link = self.lanes.last().filter(|_| self.queue.len() > 1).map(|lane| lane.link.clone());
+            let _cork = link.as_ref().map(Link::cork);
+            if let Some(step) = self.publish_burst() {
+                return Some(step);
+            }
+        }
+        None
+    }
+
+    fn publish_burst(&mut self) -> Option<BoxFuture<'static, Step>> {
+        for _ in 0..BURST {
+            let entry = self.queue.pop_front()?;
             if let Some(level) = level_of(entry.publication.exchange()).filter(|level| *level >= self.ladder_levels) {
                 self.queue.push_front(entry);
                 return Some(self.restore_ladder(level));
