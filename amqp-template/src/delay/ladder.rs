@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use amqp_core::{AdminError, Destination, internal::Connections};
+use amqp_core::{
+    AdminError, BrokerError, Destination,
+    internal::{Backoff, Connections},
+};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::layout;
@@ -11,6 +14,8 @@ use super::layout;
 const RENEWAL: Duration = Duration::from_secs(1);
 /// Where the broker is slow or far, renewals are spaced by this many times what they take.
 const RENEWAL_SPACING: u32 = 10;
+/// How long all sends wait for the ladder of a delayed one, which takes the other connection.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Ladder(Mutex<Known>);
@@ -28,8 +33,18 @@ struct Known {
 
 impl Ladder {
     /// Makes sure again of the levels up to `top`. The connections restore the exits themselves.
-    pub(crate) async fn restore(&self, connections: &Connections, top: u32) -> Result<(), AdminError> {
-        self.prepare(connections, 1 << top, None).await
+    pub(crate) async fn restore(&self, connections: &Connections, top: u32) -> Result<(), BrokerError> {
+        connections.publishing().link().await?;
+        let restore = async {
+            let mut backoff = Backoff::default();
+            loop {
+                match self.prepare(connections, 1 << top, None).await.map_err(AdminError::into_broker_error) {
+                    Err(cause) if cause.is_transient() => backoff.pause().await,
+                    restored => return restored,
+                }
+            }
+        };
+        tokio::time::timeout(RESTORE_PATIENCE, restore).await.unwrap_or(Err(BrokerError::TimedOut(RESTORE_PATIENCE)))
     }
 
     pub(super) async fn prepare(

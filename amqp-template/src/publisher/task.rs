@@ -37,8 +37,6 @@ const BURST: usize = 128;
 const TICK: Duration = Duration::from_millis(5);
 /// How long a lane may go without a confirm before sends stop waiting for it to empty.
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(1);
-/// How long all sends wait for the ladder of a delayed one, which takes the other connection.
-const LADDER_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What the queue was waiting for.
 enum Step {
@@ -47,8 +45,8 @@ enum Step {
     Barrier(bool),
     /// The patience for this many pending sends of the last lane ran out.
     Confirms(usize),
-    /// This many levels of the delay ladder were made sure of.
-    Ladder(u32),
+    /// The delay ladder was made sure of up to this level, or not.
+    Ladder(u32, Result<(), BrokerError>),
     Waited,
 }
 
@@ -199,7 +197,10 @@ impl Task {
                     lane.barrier_ended(passed, &mut self.trust);
                 }
             }
-            Step::Ladder(levels) => self.ladder_levels = levels,
+            Step::Ladder(level, Ok(())) => self.ladder_levels = level + 1,
+            Step::Ladder(_, Err(cause))
+                if cause.is_transient() && self.connections.publishing().obstacle().is_some() => {}
+            Step::Ladder(level, Err(cause)) => self.fail_delayed(level, &cause),
             Step::Confirms(pending) => {
                 if let Some(lane) = self.lanes.last_mut() {
                     lane.is_slow = lane.pending() == pending;
@@ -255,12 +256,18 @@ impl Task {
         None
     }
 
-    /// A delayed send may have waited here while the broker lost its ladder. If that cannot be restored, the publish
-    /// fails with the broker's reason.
+    /// A delayed send may have waited here while the broker lost its ladder.
     fn restore_ladder(&self, level: u32) -> BoxFuture<'static, Step> {
         let (ladder, connections) = (self.ladder.clone(), self.connections.clone());
-        let restore = async move { ladder.restore(&connections, level).await };
-        tokio::time::timeout(LADDER_PATIENCE, restore).map(move |_| Step::Ladder(level + 1)).boxed()
+        async move { Step::Ladder(level, ladder.restore(&connections, level).await) }.boxed()
+    }
+
+    /// In a ladder with a level missing they would come early.
+    fn fail_delayed(&mut self, from_level: u32, cause: &BrokerError) {
+        let needs_level = |entry: &Entry| level_of(entry.publication.exchange()) >= Some(from_level);
+        let (delayed, others) = self.queue.drain(..).partition::<VecDeque<_>, _>(|entry| needs_level(entry));
+        self.queue = others;
+        delayed.into_iter().for_each(|entry| entry.fail(Failure::Stopped(cause.clone())));
     }
 
     /// Leaves some of a low `channel_max` to requests and transactions.

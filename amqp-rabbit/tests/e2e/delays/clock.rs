@@ -192,3 +192,27 @@ async fn a_send_that_is_queued_while_the_broker_loses_the_ladder_is_on_time(
     assert_due_after(&broker, HOUR, outage).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_queued_send_fails_if_the_lost_ladder_cannot_be_restored(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let mut events = template.events();
+    broker.set_alarm(true).await;
+    let _blocker = template.convert_and_send("", "nowhere", &0).enqueue().await;
+    while !matches!(events.recv().await, Some(Event::Blocked { .. })) {}
+    let delayed = template.convert_and_send("due", "", &1).delay(HOUR).enqueue().await;
+    let plain = template.convert_and_send("due", "", &2).enqueue().await;
+
+    broker.refuse_connections().await;
+    broker.restart(Keep::Nothing).await;
+    broker.set_alarm(false).await;
+    // The top level gets its exchange, and then cannot have its queue.
+    broker.declare_queue(amqp_broker::QueueSpec::new("amqp-rabbit.delay.18")).await?;
+    broker.accept_connections().await;
+
+    let error = delayed.await.unwrap_err();
+    assert!(matches!(error, SendError::Refused { code: 406, ref exchange, .. } if exchange == "due"), "{error}");
+    plain.await?;
+    assert_eq!(drain::<u32>(&template, "due").await?, [2]);
+    Ok(())
+}
