@@ -31,18 +31,24 @@ pub(crate) fn set_aside_timers(message: &mut Message) {
     properties.headers.extend(deaths.map(|deaths| ("x-original-death", deaths)));
 }
 
+/// Keeps under other names what would send a copy to more queues, or have the broker refuse it.
+pub(super) fn set_aside_addressing(message: &mut Message) {
+    let properties = &mut message.properties;
+    let cc = properties.headers.remove("CC");
+    properties.headers.extend(cc.map(|keys| ("x-original-cc", keys)));
+    properties.headers.extend(properties.user_id.take().map(|user| ("x-original-user-id", user)));
+}
+
 /// A persistent copy that goes only where it is sent, stays there, and says where it came from.
 pub(super) fn copy_of(message: &Message, origin: &DeliveryInfo) -> Message {
     let mut copy = message.clone();
     set_aside_timers(&mut copy);
+    set_aside_addressing(&mut copy);
     let properties = &mut copy.properties;
     properties.delivery_mode = DeliveryMode::Persistent;
     properties.delay = None;
     let headers = &mut properties.headers;
     headers.retain(|name, _| !DROPPED.contains(&name) && name != "BCC" && name != RETRY_COUNT);
-    let cc = headers.remove("CC");
-    headers.extend(cc.map(|keys| ("x-original-cc", keys)));
-    headers.extend(properties.user_id.take().map(|user| ("x-original-user-id", user)));
     headers.insert(ORIGINAL_EXCHANGE, origin.exchange.as_str());
     headers.insert(ORIGINAL_ROUTING_KEY, origin.routing_key.as_str());
     headers.insert(ORIGINAL_QUEUE, &*origin.queue);

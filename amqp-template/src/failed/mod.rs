@@ -32,8 +32,8 @@ pub(crate) async fn renew_near_limit(template: &RabbitTemplate, mut message: Mes
     if !nears_delivery_limit(template.connections(), &message, info) {
         return false;
     }
-    message.properties.headers.retain(|name, _| !["x-delivery-count", "CC"].contains(&name));
-    message.properties.user_id = None;
+    message.properties.headers.remove("x-delivery-count");
+    copy::set_aside_addressing(&mut message);
     copy::send_copy(template, "", &info.queue, message).await.is_ok()
 }
 
