@@ -14,12 +14,38 @@ use super::open_tags::OpenTags;
 /// The side of the ledger that handlers write to.
 #[derive(Default)]
 pub(super) struct Inbox {
-    settled: Mutex<Vec<(u64, Settlement)>>,
-    /// Told of the first settlement of a batch, and of the one that fills it.
+    settled: Mutex<Batch>,
+    /// Told of the first settlement of a batch, and of the one that makes it due.
     pub(super) changed: Notify,
     full_batch: AtomicUsize,
     channel: Option<Channel>,
     closed: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Batch {
+    settlements: Vec<(u64, Settlement)>,
+    /// A message that goes back or is dead-lettered has somewhere to be.
+    moves_a_message: bool,
+}
+
+/// What is settled and not yet written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Unwritten {
+    Nothing,
+    /// They may wait for more.
+    Acks,
+    Due,
+}
+
+impl Batch {
+    fn unwritten(&self, full: &AtomicUsize) -> Unwritten {
+        match self.settlements.len() {
+            0 => Unwritten::Nothing,
+            count if self.moves_a_message || count >= full.load(Ordering::Relaxed) => Unwritten::Due,
+            _ => Unwritten::Acks,
+        }
+    }
 }
 
 /// The duty to settle one delivery, or one part of a batch message. Dropping it hands the delivery back.
@@ -60,9 +86,11 @@ impl Receipt {
             }
             settlement = *gravest;
         }
-        let mut settled = self.inbox.settled.lock();
-        settled.push((self.tag, settlement));
-        if settled.len() == 1 || settled.len() == self.inbox.full_batch.load(Ordering::Relaxed) {
+        let mut batch = self.inbox.settled.lock();
+        let before = batch.unwritten(&self.inbox.full_batch);
+        batch.settlements.push((self.tag, settlement));
+        batch.moves_a_message |= settlement != Settlement::Ack;
+        if batch.unwritten(&self.inbox.full_batch) != before {
             self.inbox.changed.notify_one();
         }
     }
@@ -125,8 +153,8 @@ impl Ledger {
         self.inbox.full_batch.store(settlements, Ordering::Relaxed);
     }
 
-    pub(super) fn has_full_batch(&self) -> bool {
-        self.inbox.settled.lock().len() >= self.inbox.full_batch.load(Ordering::Relaxed)
+    pub(super) fn unwritten(&self) -> Unwritten {
+        self.inbox.settled.lock().unwritten(&self.inbox.full_batch)
     }
 
     pub(super) fn open_count(&self) -> usize {
@@ -135,7 +163,7 @@ impl Ledger {
 
     /// The frames for all that was settled since the last call. One ack covers those that nothing open precedes.
     pub(super) fn take_frames(&mut self) -> Vec<Frame> {
-        let mut settled = std::mem::take(&mut *self.inbox.settled.lock());
+        let mut settled = std::mem::take(&mut *self.inbox.settled.lock()).settlements;
         settled.sort_unstable();
         settled.iter().for_each(|&(tag, _)| self.open.remove(tag));
         if self.hands_back_by_closing {

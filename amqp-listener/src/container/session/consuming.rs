@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::{Pacing, Session, StreamCursor};
 use crate::container::{
     Phase,
+    ledger::Unwritten,
     subscription::{Status, Subscription},
 };
 
@@ -21,8 +22,11 @@ const ROOM_RECHECK: Duration = Duration::from_millis(10);
 /// Handlers get what has been admitted at least this often.
 const ADMIT_AT_ONCE: usize = 128;
 
-/// Under load, acks wait this long at most for a fuller batch. The broker has credit meanwhile, so no delivery waits.
-const ACK_LINGER: Duration = Duration::from_millis(1);
+/// The least time between two batches of acks that are not full, while the broker has credit to spare. RabbitMQ delivers
+/// the next message some 200 µs later if an ack has just emptied its queue, so frequent acks cost latency.
+const ACK_SPACING: Duration = Duration::from_millis(25);
+/// The same once half of the credit is used, and a delivery may soon depend on an ack.
+const TIGHT_ACK_SPACING: Duration = Duration::from_millis(2);
 
 impl Session {
     /// `Ok` once it is to be drained.
@@ -31,7 +35,8 @@ impl Session {
         let (plan, mut phase) = (&container.plan, container.phase.subscribe());
         phase.mark_changed();
         let mut review = pin!(tokio::time::sleep_until(deadline(Pacing::period(plan))));
-        let (mut linger, mut lingering) = (pin!(tokio::time::sleep(Duration::ZERO)), false);
+        let mut linger = pin!(tokio::time::sleep(Duration::ZERO));
+        let mut lingering = false;
         let (mut settled, mut flushed) = (pin!(inbox.changed.notified()), Instant::now());
         loop {
             let spare_credit = self.prefetch.saturating_sub(plan.prefetch_range(container.concurrency()).0);
@@ -47,23 +52,22 @@ impl Session {
                         review.as_mut().reset(deadline(Pacing::period(plan)));
                         break;
                     }
-                    () = &mut settled => {
-                        settled.set(inbox.changed.notified());
-                        let now = Instant::now();
-                        if self.ledger.has_full_batch() || now - flushed >= ACK_LINGER {
-                            self.flush();
-                            flushed = now;
-                        } else if !std::mem::replace(&mut lingering, true) {
-                            linger.as_mut().reset(flushed + ACK_LINGER);
-                        }
-                    }
-                    () = &mut linger, if lingering => {
-                        self.flush();
-                        (lingering, flushed) = (false, Instant::now());
-                    }
+                    () = &mut settled => settled.set(inbox.changed.notified()),
+                    () = &mut linger, if lingering => lingering = false,
                     next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
                     // Another queue's messages may be what takes the room, and their end is not told here.
                     () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
+                }
+                match self.ack_spacing(spare_credit).map(|spacing| flushed + spacing) {
+                    Some(due) if due <= Instant::now() => {
+                        self.flush();
+                        flushed = Instant::now();
+                    }
+                    Some(due) if !lingering || due < linger.deadline() => {
+                        linger.as_mut().reset(due);
+                        lingering = true;
+                    }
+                    _ => {}
                 }
                 if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
                     return Ok(());
@@ -83,6 +87,16 @@ impl Session {
             self.set_prefetch(prefetch, subscription.queue()).await?;
             self.answer_probes(subscription).await?;
         }
+    }
+
+    /// How long after the last batch the settlements that wait are to be written, if there are any.
+    fn ack_spacing(&self, spare_credit: u16) -> Option<Duration> {
+        Some(match self.ledger.unwritten() {
+            Unwritten::Nothing => return None,
+            Unwritten::Due => Duration::ZERO,
+            Unwritten::Acks if self.in_flight <= usize::from(spare_credit / 2) => ACK_SPACING,
+            Unwritten::Acks => TIGHT_ACK_SPACING,
+        })
     }
 
     fn admit_arrived(&mut self, first: Option<Result<Incoming, BrokerError>>) -> Result<(), BrokerError> {
