@@ -2,7 +2,6 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
     time::Duration,
 };
 
@@ -11,17 +10,21 @@ use tokio::{sync::oneshot, time::Instant};
 use tracing::Span;
 
 use crate::{
-    PendingSend, RabbitTemplate,
-    delay::{self, Delayed},
+    PendingSend, RabbitTemplate, delay,
     error::Failure,
     publisher::{Entry, Publisher},
     report::Report,
     trace,
 };
 
+#[derive(Clone, Default)]
+pub(crate) struct Route {
+    pub(crate) exchange: String,
+    pub(crate) routing_key: String,
+}
+
 pub(crate) struct Draft {
-    pub(crate) exchange: Arc<str>,
-    pub(crate) routing_key: Arc<str>,
+    pub(crate) route: Route,
     pub(crate) message: Result<Message, ConversionError>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) mandatory: bool,
@@ -30,48 +33,36 @@ pub(crate) struct Draft {
     pub(crate) is_copy: bool,
 }
 
-enum Processed {
-    Ready(Publication),
-    Delayed(Box<Delayed>),
-}
-
 impl Draft {
     pub(crate) fn span(&self, kind: &'static str) -> Span {
         let Ok(message) = &self.message else { return Span::none() };
-        trace::send_span(kind, &self.exchange, &self.routing_key, message)
+        trace::send_span(kind, &self.route.exchange, &self.route.routing_key, message)
     }
 
     /// Runs the template's post-processors, then chooses the route. `None` if it may be unroutable, and is.
     pub(crate) async fn prepare(
-        self: Box<Self>,
+        &mut self,
         template: &RabbitTemplate,
         deadline: Instant,
         span: &Span,
     ) -> Result<Option<Publication>, Failure> {
-        let delayed = match self.process(template, span)? {
-            Processed::Ready(publication) => return Ok(Some(publication)),
-            Processed::Delayed(delayed) => Box::pin(delayed.route(&template.0.engine, deadline)),
-        };
-        delayed.await
-    }
-
-    fn process(self, template: &RabbitTemplate, span: &Span) -> Result<Processed, Failure> {
-        let Self { exchange, routing_key, message, mandatory, is_copy, .. } = self;
-        let mut message = message.map_err(Failure::invalid)?;
-        if !is_copy {
+        let Self { route, message, mandatory, is_copy, .. } = self;
+        let message = message.as_mut().map_err(Failure::invalid)?;
+        if !*is_copy {
             for processor in &template.0.options.before_publish {
                 // A reply is sent from a listener's worker, which a panic must not end.
-                let processed = catch_unwind(AssertUnwindSafe(|| processor.process(&mut message)));
+                let processed = catch_unwind(AssertUnwindSafe(|| processor.process(message)));
                 processed.unwrap_or_else(|_| Err("a post-processor panicked".into())).map_err(Failure::invalid)?;
             }
         }
-        trace::propagate_trace(span, &mut message);
-        match delay::take(&mut message).map_err(Failure::invalid)? {
-            None => Publication::new(exchange, routing_key, message, mandatory)
-                .map(Processed::Ready)
+        trace::propagate_trace(span, message);
+        match delay::take(message).map_err(Failure::invalid)? {
+            None => Publication::new(&route.exchange, &route.routing_key, message, *mandatory)
+                .map(Some)
                 .map_err(Failure::Stopped),
+            // Boxed, so that the future of every send is not as large as this one.
             Some(delay) => {
-                Ok(Processed::Delayed(Box::new(Delayed { exchange, routing_key, message, mandatory, delay })))
+                Box::pin(delay::route(&template.0.engine, route, message, *mandatory, delay, deadline)).await
             }
         }
     }
@@ -84,25 +75,27 @@ impl Draft {
         span: Span,
         request: Option<String>,
     ) -> PendingSend {
-        let (caller, outcome) = oneshot::channel();
-        let pending = PendingSend { outcome, exchange: self.exchange.clone(), routing_key: self.routing_key.clone() };
-        let report = Report {
-            exchange: self.exchange.clone(),
-            routing_key: self.routing_key.clone(),
-            callbacks: template.0.options.callbacks.as_ref().filter(|_| !self.is_copy).cloned(),
-            correlation: self.correlation.take(),
-            caller,
-            started: Instant::now(),
-            span,
-        };
-        let entry = match self.prepare(template, deadline, &report.span).await {
-            Ok(Some(publication)) => Entry::new(publication, report, deadline, request),
+        let (caller, pending) = oneshot::channel();
+        let started = Instant::now();
+        let prepared = self.prepare(template, deadline, &span).await;
+        let callbacks = template.0.options.callbacks.as_ref().filter(|_| !self.is_copy).cloned();
+        let report = Report { callbacks, correlation: self.correlation.take(), caller, started, span };
+        let Route { exchange, routing_key } = &self.route;
+        let entry = match prepared {
+            Ok(Some(publication)) => {
+                let is_diverted = publication.exchange() != exchange;
+                let mut entry = Entry::new(publication, report, deadline, request);
+                entry.destination = is_diverted.then(|| self.route.clone().into());
+                entry
+            }
             nothing_to_send => {
-                report.finish(nothing_to_send.map(drop), Instant::now());
-                return pending;
+                let outcome = nothing_to_send.map(drop).map_err(|failure| failure.at(exchange, routing_key));
+                report.finish(outcome, Instant::now());
+                return PendingSend(pending);
             }
         };
+        drop(self);
         publisher.submit(entry).await;
-        pending
+        PendingSend(pending)
     }
 }

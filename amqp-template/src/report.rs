@@ -5,22 +5,21 @@ use std::sync::Arc;
 use tokio::{sync::oneshot, time::Instant};
 use tracing::Span;
 
-use crate::{SendError, callbacks::Callbacks, error::Failure, trace::record_error};
+use crate::{SendError, callbacks::Callbacks, trace::record_error};
+
+/// The error is boxed, since every send has room for one.
+pub(crate) type Outcome = Result<(), Box<SendError>>;
 
 pub(crate) struct Report {
-    /// As the user named it, which for a delayed send is not where it is published.
-    pub(crate) exchange: Arc<str>,
-    pub(crate) routing_key: Arc<str>,
     pub(crate) callbacks: Option<Arc<Callbacks>>,
     pub(crate) correlation: Option<String>,
-    pub(crate) caller: oneshot::Sender<Result<(), SendError>>,
+    pub(crate) caller: oneshot::Sender<Outcome>,
     pub(crate) started: Instant,
     pub(crate) span: Span,
 }
 
 impl Report {
-    pub(crate) fn finish(self, outcome: Result<(), Failure>, now: Instant) {
-        let outcome = outcome.map_err(|failure| failure.at(&self.exchange, &self.routing_key));
+    pub(crate) fn finish(self, outcome: Result<(), SendError>, now: Instant) {
         match &outcome {
             Ok(()) => {
                 metrics::counter!("rabbitmq_sends_total", "outcome" => "confirmed").increment(1);
@@ -34,7 +33,7 @@ impl Report {
         if let Some(callbacks) = &self.callbacks {
             callbacks.notify(self.correlation, &outcome);
         }
-        if let Err(Err(error)) = self.caller.send(outcome)
+        if let Err(Err(error)) = self.caller.send(outcome.map_err(Box::new))
             && self.callbacks.is_none()
         {
             log_unobserved(&error);

@@ -7,7 +7,11 @@ use amqp_core::{
 };
 use futures::{FutureExt, future::BoxFuture};
 
-use crate::{PendingSend, RabbitTemplate, SendError, draft::Draft, message_id};
+use crate::{
+    PendingSend, RabbitTemplate, SendError,
+    draft::{Draft, Route},
+    message_id,
+};
 
 /// A send, or with `K` = [`Reply`](crate::Reply) a request, that happens when it is awaited.
 ///
@@ -33,8 +37,7 @@ impl SendBuilder {
             message.properties.message_id.get_or_insert_with(message_id::next);
         }
         let draft = Box::new(Draft {
-            exchange: exchange.into(),
-            routing_key: routing_key.into(),
+            route: Route { exchange: exchange.into(), routing_key: routing_key.into() },
             message,
             timeout: None,
             mandatory: template.connections().config().template.mandatory,
@@ -117,7 +120,7 @@ impl<K> SendBuilder<K> {
 
     /// Replaces the routing key.
     pub fn routing_key(mut self, routing_key: impl AsRef<str>) -> Self {
-        self.draft.routing_key = routing_key.as_ref().into();
+        self.draft.route.routing_key = routing_key.as_ref().into();
         self
     }
 
@@ -157,7 +160,7 @@ impl IntoFuture for SendBuilder {
 
 impl<K> fmt::Debug for SendBuilder<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Draft { exchange, routing_key, message, .. } = &*self.draft;
+        let Draft { route: Route { exchange, routing_key }, message, .. } = &*self.draft;
         f.debug_tuple("SendBuilder").field(exchange).field(routing_key).field(message).finish()
     }
 }

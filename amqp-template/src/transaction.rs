@@ -11,6 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     RabbitTemplate, ReceiveError, SendBuilder, SendError,
+    draft::Route,
     error::Failure,
     failed::{park_near_limit, restore},
     receive::{Decode, as_message, as_value},
@@ -41,7 +42,7 @@ pub struct Transaction {
     template: RabbitTemplate,
     channel: Channel,
     /// The exchange and key of the last send, for the commit's errors.
-    last_route: (String, String),
+    last_route: Route,
     /// A send failed or was cancelled after it may have been queued, so a commit could send what its caller gave up.
     spoilt: bool,
 }
@@ -63,8 +64,8 @@ impl RabbitTemplate {
 impl Transaction {
     /// Adds a send that was built on the template, with all its options. Callbacks do not hear of it.
     pub async fn add(&mut self, send: SendBuilder) -> Result<(), SendError> {
-        let SendBuilder { template, draft, .. } = send;
-        self.last_route = (draft.exchange.to_string(), draft.routing_key.to_string());
+        let SendBuilder { template, mut draft, .. } = send;
+        self.last_route = draft.route.clone();
         let span = draft.span("producer");
         let added = async {
             let Some(publication) = draft.prepare(&template, template.send_deadline(), &span).await? else {
@@ -160,7 +161,7 @@ impl Transaction {
     }
 
     fn error(&self, failure: Failure) -> SendError {
-        failure.at(&self.last_route.0, &self.last_route.1)
+        failure.at(&self.last_route.exchange, &self.last_route.routing_key)
     }
 }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings};
 
 /// AMQP sends names as short strings.
-const LONGEST_NAME: usize = 255;
 /// RabbitMQ 4.1 and later refuse smaller frames.
 const SMALLEST_FRAME: u32 = 8192;
 /// Keeps a deadline from overflowing the clock.
@@ -108,7 +107,7 @@ impl Rules<'_> {
     }
 
     fn name(&self, key: &str, name: &str) -> Result<(), ConfigError> {
-        self.require(key, name.len() <= LONGEST_NAME && !name.contains('\0'), "at most 255 bytes and no NUL character")
+        self.require(key, crate::wire::name_flaw(name).is_none(), "at most 255 bytes and no NUL character")
     }
 
     fn deadline(&self, key: &str, limit: Duration) -> Result<(), ConfigError> {

@@ -97,7 +97,7 @@ impl Converters {
         let essence = content_type::essence(content_type);
         let body = match self.custom(essence) {
             Some(converter) => converter.encode(Encodable(&value)).map_err(ConversionError::new),
-            None if content_type::is_json(essence) => serde_json::to_vec(value).map_err(ConversionError::new),
+            None if content_type::is_json(essence) => json(value),
             None => Err(no_converter()),
         };
         let body = body.map_err(|why| why.within(format_args!("cannot encode {} as {essence}", type_name::<T>())))?;
@@ -178,6 +178,14 @@ enum Format<'a> {
     Json,
     Unstated,
     Other,
+}
+
+fn json<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, ConversionError> {
+    /// Most bodies fit, and growing costs more than the room does.
+    const FIRST_GUESS: usize = 1000;
+    let mut body = Vec::with_capacity(FIRST_GUESS);
+    serde_json::to_writer(&mut body, value).map_err(ConversionError::new)?;
+    Ok(body)
 }
 
 fn no_converter() -> ConversionError {

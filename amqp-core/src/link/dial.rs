@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use super::tls::secure;
 use super::{
     quiet, reactor,
-    socket::{Socket, SocketState, Transport},
+    socket::{ReadHalf, Socket, SocketState, WriteHalf},
 };
 use crate::{Address, BrokerError, ConnectError, ConnectionSettings, Credentials};
 
@@ -119,13 +119,14 @@ async fn handshake(
 
 /// The bytes to and from a broker, inside TLS if the settings ask for it.
 #[doc(hidden)]
-pub async fn open_transport(settings: &ConnectionSettings, address: &Address) -> io::Result<Box<dyn Transport>> {
+pub async fn open_transport(settings: &ConnectionSettings, address: &Address) -> io::Result<(ReadHalf, WriteHalf)> {
     let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
     stream.set_nodelay(true)?;
-    match &settings.tls {
-        Some(tls) => secure(stream, &address.host, tls).await,
-        None => Ok(Box::new(stream)),
+    if let Some(tls) = &settings.tls {
+        return secure(stream, &address.host, tls).await;
     }
+    let (reader, writer) = stream.into_split();
+    Ok((Box::new(reader), Box::new(writer)))
 }
 
 fn io_failure(address: &Address, error: &io::Error) -> ConnectError {
@@ -140,6 +141,6 @@ fn unreachable(address: &Address, cause: String) -> ConnectError {
 }
 
 #[cfg(not(feature = "tls"))]
-async fn secure(_: TcpStream, _: &str, _: &crate::TlsSettings) -> io::Result<Box<dyn Transport>> {
+async fn secure(_: TcpStream, _: &str, _: &crate::TlsSettings) -> io::Result<(ReadHalf, WriteHalf)> {
     Err(io::Error::new(io::ErrorKind::InvalidData, "this build has no TLS: turn on the `tls` feature"))
 }

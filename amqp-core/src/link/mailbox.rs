@@ -45,9 +45,17 @@ impl Mailboxes {
         mailbox
     }
 
-    pub(super) fn post(&self, channel: u16, signals: impl IntoIterator<Item = Signal>) {
-        let mailbox = self.0.lock().get(&channel).and_then(Weak::upgrade);
-        mailbox.inspect(|mailbox| mailbox.post(signals));
+    /// Takes each signal to the mailbox of its channel.
+    pub(super) fn deliver(&self, signals: &mut Vec<(u16, Signal)>) {
+        let mut signals = signals.drain(..).peekable();
+        while let Some(&(channel, _)) = signals.peek() {
+            let run = std::iter::from_fn(|| Some(signals.next_if(|(next, _)| *next == channel)?.1));
+            let mailbox = self.0.lock().get(&channel).and_then(Weak::upgrade);
+            match mailbox {
+                Some(mailbox) => mailbox.post(run),
+                None => run.for_each(drop),
+            }
+        }
     }
 
     pub(super) fn close_all(&self, reason: &BrokerError) {

@@ -11,6 +11,7 @@ mod publication;
 mod quiet;
 mod raw;
 mod reactor;
+mod reader;
 mod session;
 mod socket;
 #[cfg(feature = "tls")]
@@ -25,7 +26,7 @@ pub use publication::Publication;
 pub use raw::RawChannel;
 pub use session::{Errand, Link};
 
-use crate::BrokerError;
+use crate::{BrokerError, wire::name_flaw};
 
 /// lapin panics on a longer name, and refuses a NUL only after the call has begun.
 fn short(what: &str, text: &str) -> Result<lapin::types::ShortString, BrokerError> {
@@ -34,11 +35,5 @@ fn short(what: &str, text: &str) -> Result<lapin::types::ShortString, BrokerErro
 }
 
 fn check_short(what: &str, text: &str) -> Result<(), BrokerError> {
-    if text.len() > 255 {
-        Err(BrokerError::Invalid(format!("the {what} is {} bytes, over the limit of 255", text.len())))
-    } else if text.contains('\0') {
-        Err(BrokerError::Invalid(format!("the {what} {text:?} holds a NUL character")))
-    } else {
-        Ok(())
-    }
+    name_flaw(text).map_or(Ok(()), |flaw| Err(BrokerError::Invalid(format!("the {what} {flaw}"))))
 }

@@ -47,17 +47,12 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    pub(super) async fn ended(&self) -> BrokerError {
-        let mut ended = self.socket.ended.subscribe();
-        ended.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone()).unwrap_or(BrokerError::Closed)
-    }
-
     /// A broker that does not answer has lost the connection, unless it has said that it is blocking.
     pub(super) async fn call<T>(&self, call: impl Future<Output = lapin::Result<T>>) -> Result<T, BrokerError> {
         tokio::select! {
             biased;
             result = call => result.map_err(broker_error),
-            reason = self.ended() => Err(reason),
+            reason = self.socket.ended() => Err(reason),
             () = tokio::time::sleep(self.timeout) => {
                 if self.blocked.borrow().is_none() {
                     self.socket.cut(BrokerError::TimedOut(self.timeout));
@@ -101,7 +96,7 @@ impl Link {
 
     /// Waits for the end, and gives its reason.
     pub async fn ended(&self) -> BrokerError {
-        self.0.watchdog.ended().await
+        self.0.watchdog.socket.ended().await
     }
 
     /// The broker's reason for blocking publishers, while it does.
@@ -172,7 +167,7 @@ async fn follow_events(
     watchdog: Watchdog,
     blocked: watch::Sender<Option<String>>,
 ) {
-    let mut events = std::pin::pin!(events.take_until(watchdog.ended()));
+    let mut events = std::pin::pin!(events.take_until(watchdog.socket.ended()));
     while let Some(event) = events.next().await {
         match event {
             lapin::Event::ConnectionBlocked(reason) => drop(blocked.send_replace(Some(reason))),

@@ -5,30 +5,25 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
-    time::{Duration, Instant},
 };
 
+use bytes::{Buf, Bytes};
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncWrite},
     sync::watch,
 };
 
-use super::{mailbox::Mailboxes, wake_gate::WakeGate};
-use crate::{
-    BrokerError,
-    wire::{Inbound, Outbound},
+use super::{
+    mailbox::Mailboxes,
+    reader::{self, Frames},
+    wake_gate::WakeGate,
 };
+use crate::{BrokerError, wire::Outbound};
 
-const READ_SIZE: usize = 64 * 1024;
-const HEARTBEAT_FRAME: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, 0xCE];
-/// Well under the shortest heartbeat.
-const SIGN_OF_LIFE: Duration = Duration::from_millis(200);
-
-#[doc(hidden)]
-pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+pub(super) type ReadHalf = Box<dyn AsyncRead + Send + Unpin>;
+pub(super) type WriteHalf = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// What the socket, on lapin's thread, shares with the rest of the connection.
 #[derive(Default)]
@@ -41,7 +36,7 @@ pub(super) struct SocketState {
     pub(super) wake_gate: Arc<WakeGate>,
     /// Held while a burst of publishes is queued.
     pub(super) cork: Mutex<()>,
-    reader: AtomicWaker,
+    lapin: AtomicWaker,
 }
 
 impl SocketState {
@@ -50,7 +45,12 @@ impl SocketState {
         self.ended.send_if_modified(|ended| ended.is_none() && ended.replace(reason.clone()).is_none());
         self.mailboxes.close_all(&reason);
         self.wake_gate.open();
-        self.reader.wake();
+        self.lapin.wake();
+    }
+
+    pub(super) async fn ended(&self) -> BrokerError {
+        let mut ended = self.ended.subscribe();
+        ended.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone()).unwrap_or(BrokerError::Closed)
     }
 
     fn check(&self) -> io::Result<()> {
@@ -62,94 +62,39 @@ impl SocketState {
 }
 
 pub(super) struct Socket {
-    transport: Box<dyn Transport>,
     state: Arc<SocketState>,
-    /// `None` on a raw connection, whose user reads properties through lapin.
-    rewriters: Option<(Inbound, Outbound)>,
-    received: Vec<u8>,
-    received_size: usize,
-    readable: Buffer,
-    writable: Buffer,
-    last_sign_of_life: Instant,
-}
-
-#[derive(Default)]
-struct Buffer {
-    bytes: Vec<u8>,
-    used: usize,
-}
-
-impl Buffer {
-    fn rest(&self) -> &[u8] {
-        &self.bytes[self.used..]
-    }
-
-    fn advance(&mut self, count: usize) {
-        self.used += count;
-        if self.used == self.bytes.len() {
-            self.bytes.clear();
-            self.used = 0;
-        }
-    }
+    arriving: Frames,
+    readable: Bytes,
+    writer: WriteHalf,
+    /// `None` on a raw connection, whose user gives properties to lapin.
+    outbound: Option<Outbound>,
+    writable: Vec<u8>,
+    written: usize,
 }
 
 impl Socket {
-    pub(super) fn new(transport: Box<dyn Transport>, state: Arc<SocketState>, raw: bool) -> Self {
+    pub(super) fn new((reader, writer): (ReadHalf, WriteHalf), state: Arc<SocketState>, raw: bool) -> Self {
         Self {
-            transport,
+            arriving: reader::spawn(reader, state.clone(), raw),
             state,
-            rewriters: (!raw).then(Default::default),
-            received: Vec::new(),
-            received_size: 0,
-            readable: Buffer::default(),
-            writable: Buffer::default(),
-            last_sign_of_life: Instant::now(),
+            readable: Bytes::new(),
+            writer,
+            outbound: (!raw).then(Outbound::default),
+            writable: Vec::new(),
+            written: 0,
         }
     }
 
     fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.writable.rest().is_empty() {
-            match ready!(Pin::new(&mut self.transport).poll_write(cx, self.writable.rest()))? {
+        while self.written < self.writable.len() {
+            match ready!(Pin::new(&mut self.writer).poll_write(cx, &self.writable[self.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => self.writable.advance(written),
+                count => self.written += count,
             }
         }
+        self.writable.clear();
+        self.written = 0;
         Poll::Ready(Ok(()))
-    }
-
-    /// Reads once. `false` is the end of the stream.
-    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
-        if self.received.len() < self.received_size + READ_SIZE / 2 {
-            self.received.resize(self.received_size + READ_SIZE, 0);
-        }
-        let mut space = ReadBuf::new(&mut self.received[self.received_size..]);
-        ready!(Pin::new(&mut self.transport).poll_read(cx, &mut space))?;
-        let count = space.filled().len();
-        self.received_size += count;
-
-        let input = &self.received[..self.received_size];
-        let used = if let Some((inbound, _)) = &mut self.rewriters {
-            let used = inbound.rewrite(input, &mut self.readable.bytes)?;
-            let mut signals = inbound.signals.drain(..).peekable();
-            while let Some(&(channel, _)) = signals.peek() {
-                let run = std::iter::from_fn(|| signals.next_if(|(next, _)| *next == channel));
-                self.state.mailboxes.post(channel, run.map(|(_, signal)| signal).collect::<Vec<_>>());
-            }
-            used
-        } else {
-            self.readable.bytes.extend_from_slice(input);
-            input.len()
-        };
-        if used > 0 {
-            self.received.copy_within(used..self.received_size, 0);
-            self.received_size -= used;
-        }
-        // A busy broker sends no heartbeats, and lapin sees none of its confirms, so it would call the broker dead.
-        if count > 0 && self.readable.rest().is_empty() && self.last_sign_of_life.elapsed() > SIGN_OF_LIFE {
-            self.readable.bytes.extend_from_slice(&HEARTBEAT_FRAME);
-            self.last_sign_of_life = Instant::now();
-        }
-        Poll::Ready(Ok(count > 0))
     }
 }
 
@@ -161,12 +106,13 @@ impl Drop for Socket {
 
 impl futures::AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, out: &mut [u8]) -> Poll<io::Result<usize>> {
-        self.state.reader.register(cx.waker());
+        self.state.lapin.register(cx.waker());
         self.state.check()?;
-        while self.readable.rest().is_empty() && ready!(self.poll_receive(cx))? {}
-        let count = out.len().min(self.readable.rest().len());
-        out[..count].copy_from_slice(&self.readable.rest()[..count]);
-        self.readable.advance(count);
+        if self.readable.is_empty() {
+            self.readable = ready!(self.arriving.poll_recv(cx)).transpose()?.unwrap_or_default().into();
+        }
+        let count = out.len().min(self.readable.len());
+        self.readable.copy_to_slice(&mut out[..count]);
         // lapin parses this next. Woken, it then goes round once more, and flushes, which opens the gate.
         if self.state.wake_gate.shut() {
             cx.waker().wake_by_ref();
@@ -188,13 +134,13 @@ impl futures::AsyncWrite for Socket {
         let this = self.get_mut();
         this.state.check()?;
         ready!(this.poll_drain(cx))?;
-        if let Some((_, outbound)) = &mut this.rewriters {
+        if let Some(outbound) = &mut this.outbound {
             this.state.select_confirms.lock().drain(..).for_each(|channel| outbound.select_confirms(channel));
         }
         for input in inputs {
-            match &mut this.rewriters {
-                Some((_, outbound)) => outbound.rewrite(input, &mut this.writable.bytes),
-                None => this.writable.bytes.extend_from_slice(input),
+            match &mut this.outbound {
+                Some(outbound) => outbound.rewrite(input, &mut this.writable),
+                None => this.writable.extend_from_slice(input),
             }
         }
         // lapin reports a frame as written when this returns. Its next flush finishes what the socket did not take.
@@ -206,12 +152,12 @@ impl futures::AsyncWrite for Socket {
         self.state.wake_gate.open();
         drop(self.state.cork.lock());
         ready!(self.poll_drain(cx))?;
-        Pin::new(&mut self.transport).poll_flush(cx)
+        Pin::new(&mut self.writer).poll_flush(cx)
     }
 
     /// Never waits: lapin's thread blocks on this, and the peer may be mute.
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let _ = Pin::new(&mut self.transport).poll_shutdown(cx);
+        let _ = Pin::new(&mut self.writer).poll_shutdown(cx);
         Poll::Ready(Ok(()))
     }
 }

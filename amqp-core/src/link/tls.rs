@@ -12,16 +12,17 @@ use tokio_rustls::{
     },
 };
 
-use super::socket::Transport;
+use super::socket::{ReadHalf, WriteHalf};
 use crate::TlsSettings;
 
 /// The files are read at each connect, so renewed certificates are picked up.
-pub(super) async fn secure(stream: TcpStream, host: &str, settings: &TlsSettings) -> io::Result<Box<dyn Transport>> {
+pub(super) async fn secure(stream: TcpStream, host: &str, settings: &TlsSettings) -> io::Result<(ReadHalf, WriteHalf)> {
     let name = settings.server_name.as_deref().unwrap_or(host);
     let name = ServerName::try_from(name.to_owned()).map_err(|error| invalid(format!("server name {name}"), error))?;
     let settings = settings.clone();
     let config = tokio::task::spawn_blocking(move || client_config(&settings)).await??;
-    Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
+    let (reader, writer) = tokio::io::split(TlsConnector::from(Arc::new(config)).connect(name, stream).await?);
+    Ok((Box::new(reader), Box::new(writer)))
 }
 
 fn client_config(settings: &TlsSettings) -> io::Result<ClientConfig> {

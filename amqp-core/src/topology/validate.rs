@@ -119,12 +119,7 @@ fn check_name(name: &str, if_empty: &str, problems: &mut Vec<String>) {
 }
 
 fn check_short_string(what: &str, text: &str, problems: &mut Vec<String>) {
-    if text.len() > 255 {
-        problems.push(format!("{what} is {} bytes long, and the limit is 255", text.len()));
-    }
-    if text.contains('\0') {
-        problems.push(format!("{what} has a NUL character"));
-    }
+    problems.extend(crate::wire::name_flaw(text).map(|flaw| format!("{what} {flaw}")));
 }
 
 fn check_argument_names(arguments: &Table, problems: &mut Vec<String>) {

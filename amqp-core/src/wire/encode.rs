@@ -3,14 +3,22 @@
 use std::time::{Duration, SystemTime};
 
 use super::{MAX_NESTING, flag, short_string::unescape, sized};
-use crate::{DeliveryMode, MessageProperties, Table, Value};
+use crate::{DeliveryMode, Message, MessageProperties, Table, Value};
 
 /// RabbitMQ's limit.
 const MAX_EXPIRATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
-/// The error says which property cannot be sent.
-pub(crate) fn encode_properties(properties: &MessageProperties) -> Result<Vec<u8>, String> {
-    let mut writer = Writer { out: Vec::with_capacity(96), flags: 0 };
+/// Appends what lapin is given as the body: the size of the properties, the properties, and the body itself. The error
+/// says which property cannot be sent.
+pub(crate) fn encode_content(message: &Message, out: &mut Vec<u8>) -> Result<(), String> {
+    sized(out, |out| write_properties(out, &message.properties))?;
+    out.reserve_exact(message.body.len());
+    out.extend_from_slice(&message.body);
+    Ok(())
+}
+
+pub(super) fn write_properties(out: &mut Vec<u8>, properties: &MessageProperties) -> Result<(), String> {
+    let (flags_at, mut writer) = (out.len(), Writer { out, flags: 0 });
     writer.out.extend_from_slice(&[0; 2]);
     writer.text(flag::CONTENT_TYPE, "content_type", &properties.content_type)?;
     writer.text(flag::CONTENT_ENCODING, "content_encoding", &properties.content_encoding)?;
@@ -38,19 +46,19 @@ pub(crate) fn encode_properties(properties: &MessageProperties) -> Result<Vec<u8
     writer.text(flag::USER_ID, "user_id", &properties.user_id)?;
     writer.text(flag::APP_ID, "app_id", &properties.app_id)?;
     writer.text(flag::CLUSTER_ID, "cluster_id", &properties.cluster_id)?;
-    writer.out[..2].copy_from_slice(&writer.flags.to_be_bytes());
-    Ok(writer.out)
+    writer.out[flags_at..][..2].copy_from_slice(&writer.flags.to_be_bytes());
+    Ok(())
 }
 
-struct Writer {
-    out: Vec<u8>,
+struct Writer<'a> {
+    out: &'a mut Vec<u8>,
     flags: u16,
 }
 
-impl Writer {
+impl Writer<'_> {
     fn field(&mut self, flag: u16) -> &mut Vec<u8> {
         self.flags |= flag;
-        &mut self.out
+        self.out
     }
 
     fn text(&mut self, flag: u16, name: &str, text: &Option<String>) -> Result<(), String> {

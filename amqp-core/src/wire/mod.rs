@@ -1,9 +1,8 @@
 //! The bytes of AMQP frames that lapin cannot be trusted with.
 //!
 //! lapin fails a whole connection on a short string that is not UTF-8, an unknown field type or deep nesting, and
-//! gives a `basic.return` to the wrong publish. So message properties cross lapin unparsed: outward as one byte array
-//! in a carrier header that never reaches the network, inward as a preamble to the body. Returns and confirms are
-//! taken out of the stream before lapin sees them.
+//! gives a `basic.return` to the wrong publish. So message properties cross lapin unparsed, in both directions, as a
+//! preamble to the body. Returns and confirms are taken out of the stream before lapin sees them.
 
 mod decode;
 mod encode;
@@ -18,16 +17,15 @@ mod signal;
 mod tests;
 
 pub(crate) use decode::decode_properties;
-pub(crate) use encode::{encode_properties, write_table};
+pub(crate) use encode::{encode_content, write_table};
 pub use folding::{fold_headers, unfold_headers};
 pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
 pub(crate) use preamble::split_preamble;
 use short_string::escape;
+pub(crate) use short_string::name_flaw;
 pub use signal::{Returned, Signal};
 
-/// The carrier header that holds a message's encoded properties.
-pub(crate) const CARRIED_PROPERTIES: &str = "p";
 /// The header that keeps the bytes of a header table which could not be read.
 const UNREADABLE_HEADERS: &str = "x-unreadable-headers";
 
@@ -42,10 +40,8 @@ const FRAME_END: u8 = 0xCE;
 const FRAME_START: usize = 7;
 /// A content header's class, weight and body size.
 const CONTENT_START: usize = 12;
-/// What the carrier puts before the properties: flags, table size, key, type and array size.
-const CARRIER_START: usize = 13;
-/// All that a content header frame holds besides the properties, while it is inside lapin.
-pub(crate) const HEADER_FRAME_OVERHEAD: usize = FRAME_START + CONTENT_START + CARRIER_START + 1;
+/// All that a content header frame holds besides the properties.
+pub(crate) const HEADER_FRAME_OVERHEAD: usize = FRAME_START + CONTENT_START + 1;
 
 /// The property flags, in wire order.
 mod flag {

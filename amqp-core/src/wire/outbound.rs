@@ -1,57 +1,108 @@
-//! Takes the carrier off the content headers that lapin writes, and turns confirms on behind its back.
+//! Moves the properties from the start of each body that lapin writes to its content header, and turns confirms on
+//! behind lapin's back.
 
-use super::{CARRIER_START, CONTENT_START, FRAME_END, FRAME_HEADER, FRAME_METHOD, FRAME_START, payload_size};
+use super::{CONTENT_START, FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD, FRAME_START, payload_size};
 
 const PROTOCOL_HEADER: usize = 8;
-const UNTIL_PROPERTIES: usize = FRAME_START + CONTENT_START + CARRIER_START;
+/// A content header frame without properties.
+const BARE_HEADER: usize = FRAME_START + CONTENT_START + 3;
+/// What says how long the properties are.
+const SIZE: usize = 4;
 
 /// lapin's writes may end anywhere in a frame, so this keeps its place between them.
 pub(crate) struct Outbound {
     /// The first bytes of the next frame.
     start: Vec<u8>,
-    /// Bytes of the current frame that pass unchanged.
+    /// The content header that waits for its properties.
+    header: Option<[u8; BARE_HEADER]>,
+    /// Bytes that pass unchanged.
     passing: usize,
-    /// Frames of our own, for the next gap between two of lapin's.
+    /// The start of the frame for the body that follows the properties which are passing.
+    body: Option<[u8; FRAME_START]>,
+    /// Frames of our own, for the gap before lapin's next method.
     inserted: Vec<u8>,
 }
 
 impl Default for Outbound {
     fn default() -> Self {
-        Self { start: Vec::with_capacity(UNTIL_PROPERTIES), passing: PROTOCOL_HEADER, inserted: Vec::new() }
+        Self { start: Vec::new(), header: None, passing: PROTOCOL_HEADER, body: None, inserted: Vec::new() }
     }
 }
 
 impl Outbound {
-    /// Sends `confirm.select`, with no-wait set, before the next frame.
+    /// Sends `confirm.select`, with no-wait set, before the next method.
     pub(crate) fn select_confirms(&mut self, channel: u16) {
         let [high, low] = channel.to_be_bytes();
         self.inserted.extend_from_slice(&[FRAME_METHOD, high, low, 0, 0, 0, 5, 0, 85, 0, 10, 1, FRAME_END]);
     }
 
     pub(crate) fn rewrite(&mut self, mut input: &[u8], out: &mut Vec<u8>) {
-        loop {
-            let (passed, rest) = input.split_at(self.passing.min(input.len()));
-            out.extend_from_slice(passed);
-            self.passing -= passed.len();
-            let Some(&kind) = self.start.first().or(rest.first()) else { return };
-
-            let needed = if kind == FRAME_HEADER { UNTIL_PROPERTIES } else { FRAME_START };
-            let (more, rest) = rest.split_at((needed - self.start.len()).min(rest.len()));
-            self.start.extend_from_slice(more);
-            input = rest;
-            let Some(start) = self.start.first_chunk().filter(|_| self.start.len() == needed) else { return };
-
-            let size = payload_size(start);
-            out.append(&mut self.inserted);
-            self.passing = (FRAME_START + size + 1).saturating_sub(needed);
-            if kind == FRAME_HEADER {
-                out.extend_from_slice(&self.start[..3]);
-                out.extend_from_slice(&(size.saturating_sub(CARRIER_START) as u32).to_be_bytes());
-                out.extend_from_slice(&self.start[FRAME_START..FRAME_START + CONTENT_START]);
-            } else {
-                out.extend_from_slice(&self.start);
-            }
-            self.start.clear();
+        while !input.is_empty() {
+            let count = if self.passing > 0 { self.pass(input, out) } else { self.gather(input, out) };
+            input = &input[count..];
         }
     }
+
+    /// Returns how many bytes it took.
+    fn pass(&mut self, input: &[u8], out: &mut Vec<u8>) -> usize {
+        let count = self.passing.min(input.len());
+        out.extend_from_slice(&input[..count]);
+        self.passing -= count;
+        if let Some(body) = self.body.take_if(|_| self.passing == 0) {
+            out.push(FRAME_END);
+            out.extend_from_slice(&body);
+            self.passing = payload_size(&body) + 1;
+        }
+        count
+    }
+
+    /// Collects as much of a frame as decides what becomes of it. Returns how many bytes it took.
+    fn gather(&mut self, input: &[u8], out: &mut Vec<u8>) -> usize {
+        let needed = match self.start.first().or(input.first()) {
+            Some(&FRAME_HEADER) => BARE_HEADER,
+            Some(&FRAME_BODY) if self.header.is_some() => FRAME_START + SIZE,
+            _ => FRAME_START,
+        };
+        let count = (needed - self.start.len()).min(input.len());
+        self.start.extend_from_slice(&input[..count]);
+        if self.start.len() == needed {
+            self.begin_frame(out);
+            self.start.clear();
+        }
+        count
+    }
+
+    fn begin_frame(&mut self, out: &mut Vec<u8>) -> Option<()> {
+        let (start, rest) = self.start.split_first_chunk::<FRAME_START>()?;
+        // A header is left without a body where lapin has dropped the frames of a closed channel.
+        match (start[0], self.header.take()) {
+            (FRAME_HEADER, _) => self.header = self.start.first_chunk().copied(),
+            (FRAME_BODY, Some(header)) => {
+                let properties = u32::from_be_bytes(*rest.first_chunk()?) as usize;
+                let (class, carried) = header[FRAME_START..].split_first_chunk::<4>()?;
+                let body_size = u64::from_be_bytes(*carried.first_chunk()?).checked_sub((SIZE + properties) as u64)?;
+                out.extend_from_slice(&resized(header.first_chunk()?, CONTENT_START + properties));
+                out.extend_from_slice(class);
+                out.extend_from_slice(&body_size.to_be_bytes());
+                let body_here = payload_size(start).checked_sub(SIZE + properties)?;
+                self.body = (body_here > 0).then(|| resized(start, body_here));
+                // Without a body, the end of this frame ends the header.
+                self.passing = properties + usize::from(body_here == 0);
+            }
+            (kind, _) => {
+                if kind == FRAME_METHOD {
+                    out.append(&mut self.inserted);
+                }
+                out.extend_from_slice(start);
+                self.passing = payload_size(start) + 1;
+            }
+        }
+        Some(())
+    }
+}
+
+fn resized(start: &[u8; FRAME_START], payload_size: usize) -> [u8; FRAME_START] {
+    let mut start = *start;
+    start[3..].copy_from_slice(&(payload_size as u32).to_be_bytes());
+    start
 }

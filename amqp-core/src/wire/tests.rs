@@ -15,6 +15,12 @@ fn frame(kind: u8, payload: &[u8]) -> Vec<u8> {
     frame
 }
 
+fn encoded(properties: &MessageProperties) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode::write_properties(&mut out, properties).unwrap();
+    out
+}
+
 fn content_header(body_size: u64, properties: &[u8]) -> Vec<u8> {
     frame(FRAME_HEADER, &[&[0, 60, 0, 0], &body_size.to_be_bytes()[..], properties].concat())
 }
@@ -57,7 +63,7 @@ fn every_field_type_survives_a_round_trip() {
         Value::Void,
     ];
     properties.headers.insert(escape(b"key\xFE"), Value::Array(values));
-    assert_eq!(decode_properties(&encode_properties(&properties).unwrap()), (properties, true));
+    assert_eq!(decode_properties(&encoded(&properties)), (properties, true));
 }
 
 #[test]
@@ -74,21 +80,44 @@ fn whatever_is_read_can_be_written_again() {
     let mut rng = fastrand::Rng::with_seed(2);
     for _ in 0..20_000 {
         let (properties, _) = decode_properties(&random_bytes(&mut rng, 40));
-        assert_eq!(decode_properties(&encode_properties(&properties).unwrap()).0, properties);
+        assert_eq!(decode_properties(&encoded(&properties)).0, properties);
+    }
+}
+
+/// The frames of a message whose body is cut every `frame_size` bytes.
+fn content_frames(properties: &[u8], body: &[u8], frame_size: usize) -> Vec<u8> {
+    let bodies = body.chunks(frame_size).flat_map(|chunk| frame(FRAME_BODY, chunk));
+    content_header(body.len() as u64, properties).into_iter().chain(bodies).collect()
+}
+
+fn rewritten_in_pieces(from_lapin: &[u8], size: usize) -> Vec<u8> {
+    let (mut outbound, mut sent) = (Outbound::default(), Vec::new());
+    [b"AMQP\0\0\x09\x01", from_lapin].concat().chunks(size).for_each(|chunk| outbound.rewrite(chunk, &mut sent));
+    sent.split_off(8)
+}
+
+#[test]
+fn properties_reach_their_header_wherever_writes_are_split() {
+    let (mut from_lapin, mut expected) = (Vec::new(), Vec::new());
+    for body in [&b""[..], b"a", b"abc", b"abcdefghijklmnopq"] {
+        let (message, mut content) = (crate::Message::new(body), Vec::new());
+        encode_content(&message, &mut content).unwrap();
+        from_lapin.extend([content_frames(b"\0\0", &content, 10), frame(8, b"")].concat());
+
+        let (first, rest) = body.split_at(body.len().min(3));
+        expected.extend(content_header(body.len() as u64, &encoded(&message.properties)));
+        expected.extend(first.chunks(3).chain(rest.chunks(10)).flat_map(|chunk| frame(FRAME_BODY, chunk)));
+        expected.extend(frame(8, b""));
+    }
+    for size in 1..from_lapin.len() {
+        assert_eq!(rewritten_in_pieces(&from_lapin, size), expected, "in writes of {size}");
     }
 }
 
 #[test]
-fn the_carrier_comes_off_wherever_writes_are_split() {
-    let frames =
-        |properties| [content_header(3, properties), frame(FRAME_BODY, b"abc"), frame(8, b"")].concat().repeat(3);
-    let carrier = b"\x20\0\0\0\0\x0a\x01px\0\0\0\x03\x10\0\x02";
-    let (carried, frames) = ([b"AMQP\0\0\x09\x01", &frames(carrier)[..]].concat(), frames(b"\x10\0\x02"));
-    for size in 1..carried.len() {
-        let (mut outbound, mut sent) = (Outbound::default(), Vec::new());
-        carried.chunks(size).for_each(|chunk| outbound.rewrite(chunk, &mut sent));
-        assert_eq!(sent[8..], frames, "in writes of {size}");
-    }
+fn a_header_whose_body_lapin_dropped_leaves_the_next_frame_alone() {
+    let close_ok = frame(FRAME_METHOD, b"\0\x14\0\x29");
+    assert_eq!(rewritten_in_pieces(&[&content_header(9, b"\0\0"), &close_ok[..]].concat(), 5), close_ok);
 }
 
 #[test]
@@ -109,8 +138,7 @@ fn a_delivery_comes_out_whole_wherever_reads_are_split() {
         let mut properties = MessageProperties::default();
         properties.headers.insert("h", Value::Bytes(vec![1; rng.usize(..9000)]));
         let body = vec![2; [0, rng.usize(..9000)][rng.usize(..2)]];
-        let mut frames = content_header(body.len() as u64, &encode_properties(&properties).unwrap());
-        body.chunks(4088).for_each(|chunk| frames.extend(frame(FRAME_BODY, chunk)));
+        let frames = content_frames(&encoded(&properties), &body, 4088);
 
         let (mut inbound, mut out) = (Inbound::default(), Vec::new());
         let used = inbound.rewrite(&frames[..rng.usize(..=frames.len())], &mut out).unwrap();

@@ -4,7 +4,7 @@ mod headers;
 mod ladder;
 mod layout;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use amqp_core::{AdminError, BrokerError, Destination, Message, Returned, internal::Publication};
 pub(crate) use headers::{PLUGIN_HEADER, erase_ladder};
@@ -12,7 +12,7 @@ pub(crate) use ladder::Ladder;
 pub(crate) use layout::level_of;
 use tokio::time::Instant;
 
-use crate::{error::Failure, failed::set_aside_timers, template::Engine};
+use crate::{draft::Route, error::Failure, failed::set_aside_timers, template::Engine};
 
 /// The longest delay: 30 days.
 pub const MAX_DELAY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -29,47 +29,41 @@ pub(crate) fn take(message: &mut Message) -> Result<Option<Duration>, String> {
     Ok(Some(delay).filter(|delay| !delay.is_zero()))
 }
 
-pub(crate) struct Delayed {
-    pub(crate) exchange: Arc<str>,
-    pub(crate) routing_key: Arc<str>,
-    pub(crate) message: Message,
-    pub(crate) mandatory: bool,
-    pub(crate) delay: Duration,
-}
-
-impl Delayed {
-    /// `None` if it may be unroutable, and is.
-    pub(crate) async fn route(self, engine: &Engine, deadline: Instant) -> Result<Option<Publication>, Failure> {
-        let Self { exchange, routing_key, mut message, mandatory, delay } = self;
-        let connections = &engine.connections;
-        // Which exchanges have the plugin is only known while connected.
-        connections.publishing().link_by(deadline).await.map_err(Failure::Stopped)?;
-        if connections.is_plugin_exchange(&exchange) {
-            message.properties.headers.insert(PLUGIN_HEADER, delay.as_micros().div_ceil(1000) as i64);
-            // The plugin returns every mandatory delayed message, and delivers it too.
-            return Publication::new(exchange, routing_key, message, false).map(Some).map_err(Failure::Stopped);
-        }
-
-        let destination = match &*exchange {
-            "" => Destination::Queue(routing_key.to_string()),
-            name => Destination::Exchange(name.to_owned()),
-        };
-        let ticks = layout::ticks(delay);
-        let started = Instant::now();
-        match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks, Some(&destination))).await {
-            Ok(Ok(())) => {}
-            Ok(Err(AdminError::NotFound { text, .. })) if exchange.is_empty() && text.contains("no queue") => {
-                let returned = Returned::no_route("", &*routing_key, message);
-                return if mandatory { Err(Failure::Unroutable(returned.into())) } else { Ok(None) };
-            }
-            Ok(Err(error)) => return Err(Failure::Stopped(error.into_broker_error())),
-            Err(_) => return Err(Failure::Stopped(BrokerError::TimedOut(started.elapsed()))),
-        }
-        erase_ladder(&mut message);
-        set_aside_timers(&mut message);
-        headers::address(&mut message, ticks, &destination);
-        Publication::new(layout::level(ticks.ilog2()).into(), routing_key, message, true)
-            .map(Some)
-            .map_err(Failure::Stopped)
+/// `None` if it may be unroutable, and is.
+pub(crate) async fn route(
+    engine: &Engine,
+    Route { exchange, routing_key }: &Route,
+    message: &mut Message,
+    mandatory: bool,
+    delay: Duration,
+    deadline: Instant,
+) -> Result<Option<Publication>, Failure> {
+    let connections = &engine.connections;
+    // Which exchanges have the plugin is only known while connected.
+    connections.publishing().link_by(deadline).await.map_err(Failure::Stopped)?;
+    if connections.is_plugin_exchange(exchange) {
+        message.properties.headers.insert(PLUGIN_HEADER, delay.as_micros().div_ceil(1000) as i64);
+        // The plugin returns every mandatory delayed message, and delivers it too.
+        return Publication::new(exchange, routing_key, message, false).map(Some).map_err(Failure::Stopped);
     }
+
+    let destination = match exchange.as_str() {
+        "" => Destination::Queue(routing_key.clone()),
+        name => Destination::Exchange(name.to_owned()),
+    };
+    let ticks = layout::ticks(delay);
+    let started = Instant::now();
+    match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks, Some(&destination))).await {
+        Ok(Ok(())) => {}
+        Ok(Err(AdminError::NotFound { text, .. })) if exchange.is_empty() && text.contains("no queue") => {
+            let returned = Returned::no_route("", routing_key, std::mem::take(message));
+            return if mandatory { Err(Failure::Unroutable(returned.into())) } else { Ok(None) };
+        }
+        Ok(Err(error)) => return Err(Failure::Stopped(error.into_broker_error())),
+        Err(_) => return Err(Failure::Stopped(BrokerError::TimedOut(started.elapsed()))),
+    }
+    erase_ladder(message);
+    set_aside_timers(message);
+    headers::address(message, ticks, &destination);
+    Publication::new(&layout::level(ticks.ilog2()), routing_key, message, true).map(Some).map_err(Failure::Stopped)
 }

@@ -23,7 +23,9 @@ pub(crate) use replies::Replies;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    RabbitTemplate, RequestError, SendBuilder, message_id,
+    RabbitTemplate, RequestError, SendBuilder,
+    draft::Route,
+    message_id,
     publisher::Publisher,
     receive::{Decode, as_message, as_value},
     trace::record_error,
@@ -92,7 +94,7 @@ impl<R> SendBuilder<Reply<R>> {
             request.properties.reply_to = Some(reply_queue.unwrap_or(DIRECT_REPLY_TO).to_owned());
             request.properties.correlation_id.replace(id.clone())
         });
-        let (exchange, routing_key) = (draft.exchange.clone(), draft.routing_key.clone());
+        let Route { exchange, routing_key } = draft.route.clone();
         let awaited = replies.await_reply(id.clone());
         let publisher = match reply_queue {
             Some(queue) => {
@@ -113,8 +115,8 @@ impl<R> SendBuilder<Reply<R>> {
             Either::Left((sent, awaited)) => {
                 sent?;
                 tokio::time::timeout_at(deadline, awaited).await.map_err(|_| RequestError::Timeout {
-                    exchange: exchange.to_string(),
-                    routing_key: routing_key.to_string(),
+                    exchange,
+                    routing_key,
                     timeout,
                 })?
             }

@@ -77,7 +77,8 @@ async fn accept(listener: TcpListener, config: RabbitConfig, made: Arc<Made>) ->
 async fn serve(client: TcpStream, config: RabbitConfig, made: Arc<Made>) -> io::Result<()> {
     let address = config.connection.addresses.first().ok_or(io::ErrorKind::AddrNotAvailable)?;
     client.set_nodelay(true)?;
-    relay(client, open_transport(&config.connection, address).await?, &made).await
+    let (reader, writer) = open_transport(&config.connection, address).await?;
+    relay(client, tokio::io::join(reader, writer), &made).await
 }
 
 impl Made {
