@@ -44,9 +44,8 @@ pub mod internal {
         backoff::{Backoff, deadline, pause_after_short_life},
         connection::{Connection, Connections},
         link::{
-            Channel, ConfirmChannel, ConsumeOptions, Consumer, Errand, Incoming, Link, Publication, Settlement,
-            open_transport,
+            Channel, ConfirmChannel, ConsumeOptions, Consumer, Errand, Link, Publication, Settlement, open_transport,
         },
-        wire::{Signal, fold_headers, unfold_headers},
+        wire::{Incoming, Signal, fold_headers, unfold_headers},
     };
 }

@@ -83,7 +83,7 @@ impl Draft {
         let Route { exchange, routing_key } = &self.route;
         let entry = match prepared {
             Ok(Some(publication)) => {
-                let is_diverted = publication.exchange() != exchange;
+                let is_diverted = delay::level_of(publication.exchange()).is_some();
                 let mut entry = Entry::new(publication, report, deadline, request);
                 entry.destination = is_diverted.then(|| self.route.clone().into());
                 entry

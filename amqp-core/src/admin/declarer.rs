@@ -119,7 +119,7 @@ impl Declarer {
     ) -> Result<(), BrokerError> {
         let spare = match self.spare.take().filter(Link::is_open) {
             Some(spare) => spare,
-            None => Link::open(&self.context.config.connection, self.link.address(), "declaring")
+            None => Link::open(&self.context.config.connection, self.link.address(), crate::link::Purpose::Declaring)
                 .await
                 .map_err(|error| BrokerError::Disconnected(error.to_string()))?,
         };

@@ -18,7 +18,7 @@ use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use tokio::sync::broadcast;
 
-use crate::{ConnectError, ConnectionHealth, Event, Events, Queue, RabbitConfig, Topology};
+use crate::{ConnectError, ConnectionHealth, Event, Events, Queue, RabbitConfig, Topology, link::Purpose};
 
 const EVENT_BUFFER: usize = 1024;
 
@@ -33,6 +33,13 @@ pub enum ConnectionRole {
 }
 
 impl ConnectionRole {
+    fn purpose(self) -> Purpose {
+        match self {
+            Self::Publishing => Purpose::Publishing,
+            Self::Consuming => Purpose::Consuming,
+        }
+    }
+
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Publishing => "publishing",

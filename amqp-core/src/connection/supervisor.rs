@@ -135,7 +135,7 @@ impl Supervisor {
         }
         let mut failure: Option<ConnectError> = None;
         for address in &addresses {
-            match Link::open(settings, address, self.role.as_str()).await {
+            match Link::open(settings, address, self.role.purpose()).await {
                 Ok(link) => return Ok(link),
                 Err(error) => failure = failure.filter(|earlier| !earlier.is_transient()).or(Some(error)),
             }

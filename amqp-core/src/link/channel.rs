@@ -82,6 +82,7 @@ impl Channel {
                 channel.basic_nack(tag, BasicNackOptions { multiple, requeue: true }).now_or_never()
             }
         };
+        self.0.watchdog.socket.bell.ring();
     }
 
     /// The returns that have arrived since the last call, oldest first.

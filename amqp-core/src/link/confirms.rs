@@ -24,9 +24,14 @@ impl ConfirmChannel {
         &self.0
     }
 
-    /// Queues the frames without waiting for their write. After an error nothing was sent.
+    /// Queues the frames until the next [`Self::flush`] at the latest. After an error nothing was sent.
     pub fn publish(&self, publication: &Publication) -> Result<(), BrokerError> {
         self.0.write(publication)?.now_or_never().transpose().map(drop).map_err(broker_error)
+    }
+
+    /// Has what is queued on the connection written, without waiting for that.
+    pub fn flush(&self) {
+        self.0.0.watchdog.socket.bell.ring();
     }
 
     /// What the broker has said since the last call, in its order.

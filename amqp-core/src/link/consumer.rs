@@ -2,7 +2,10 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     task::{Context, Poll},
 };
 
@@ -13,26 +16,22 @@ use lapin::{
 };
 
 use super::{Channel, declare::field_table, error::broker_error, short, wake_gate::GatedWaker};
-use crate::{BrokerError, DeliveryInfo, Message, Table, wire::split_preamble};
+use crate::{
+    BrokerError, Table,
+    wire::{Incoming, split_preamble},
+};
 
-#[derive(Clone, Debug)]
-#[doc(hidden)]
-pub struct Incoming {
-    pub message: Message,
-    pub info: DeliveryInfo,
-    /// Whether all its properties could be read.
-    pub readable: bool,
+fn incoming(queue: Arc<str>, delivery: Delivery) -> Incoming {
+    let mut incoming = split_preamble(delivery.data, queue);
+    incoming.info.redelivered = delivery.redelivered;
+    incoming.info.delivery_tag = delivery.delivery_tag;
+    incoming
 }
 
-impl Incoming {
-    fn new(queue: Arc<str>, delivery: Delivery) -> Self {
-        let (message, readable, binary_key) = split_preamble(delivery.data);
-        let routing_key = binary_key.unwrap_or_else(|| delivery.routing_key.into());
-        let mut info = DeliveryInfo::new(queue, String::from(delivery.exchange), routing_key);
-        info.redelivered = delivery.redelivered;
-        info.delivery_tag = delivery.delivery_tag;
-        Self { message, info, readable }
-    }
+/// Short, since each delivery carries its consumer's tag, which lapin parses, copies and hashes.
+fn next_tag() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(1);
+    format!("c{}", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,7 +56,7 @@ impl Stream for Consumer {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { inner, queue, waker } = self.get_mut();
         let delivery = inner.poll_next_unpin(&mut waker.context(cx.waker()));
-        delivery.map_ok(|delivery| Incoming::new(queue.clone(), delivery)).map_err(broker_error)
+        delivery.map_ok(|delivery| incoming(queue.clone(), delivery)).map_err(broker_error)
     }
 }
 
@@ -66,8 +65,12 @@ impl Channel {
     pub async fn consume(&self, queue: &str, options: &ConsumeOptions) -> Result<Consumer, BrokerError> {
         let ConsumeOptions { no_ack, exclusive, ref arguments } = *options;
         let options = BasicConsumeOptions { no_ack, exclusive, ..BasicConsumeOptions::default() };
-        let consume =
-            self.0.inner.basic_consume(short("queue name", queue)?, "".into(), options, field_table(arguments)?);
+        let consume = self.0.inner.basic_consume(
+            short("queue name", queue)?,
+            next_tag().into(),
+            options,
+            field_table(arguments)?,
+        );
         let waker = GatedWaker::new(self.0.watchdog.socket.wake_gate.clone());
         Ok(Consumer { inner: self.call(consume).await?, queue: queue.into(), waker })
     }
@@ -83,6 +86,6 @@ impl Channel {
             return Err(BrokerError::Invalid("the queue name is empty".into()));
         }
         let got = self.call(self.0.inner.basic_get(short("queue name", queue)?, BasicGetOptions::default())).await?;
-        Ok(got.map(|got| Incoming::new(queue.into(), got.delivery)))
+        Ok(got.map(|got| incoming(queue.into(), got.delivery)))
     }
 }

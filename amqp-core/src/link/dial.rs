@@ -13,10 +13,31 @@ use tokio::net::TcpStream;
 #[cfg(feature = "tls")]
 use super::tls::secure;
 use super::{
+    home::Home,
     quiet, reactor,
     socket::{ReadHalf, Socket, SocketState, WriteHalf},
 };
 use crate::{Address, BrokerError, ConnectError, ConnectionSettings, Credentials};
+
+/// What a connection is for. The broker shows it after the connection's name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Publishing,
+    Consuming,
+    Declaring,
+    Raw,
+}
+
+impl Purpose {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Publishing => "publishing",
+            Self::Consuming => "consuming",
+            Self::Declaring => "declaring",
+            Self::Raw => "raw",
+        }
+    }
+}
 
 /// A lapin connection whose socket is cut when this is dropped, so no thread outlives it.
 pub(super) struct Dialled {
@@ -35,11 +56,10 @@ impl Drop for CutOnDrop {
 pub(super) async fn dial(
     settings: &ConnectionSettings,
     address: &Address,
-    purpose: &str,
-    raw: bool,
+    purpose: Purpose,
 ) -> Result<Dialled, ConnectError> {
     let (timeout, credentials) = (settings.connect_timeout, credentials(settings).await?);
-    let attempt = tokio::time::timeout(timeout, handshake(settings, credentials, address, purpose, raw));
+    let attempt = tokio::time::timeout(timeout, handshake(settings, credentials, address, purpose));
     attempt.await.unwrap_or_else(|_| Err(unreachable(address, format!("no answer within {timeout:?}"))))
 }
 
@@ -59,13 +79,12 @@ async fn handshake(
     settings: &ConnectionSettings,
     credentials: Credentials,
     address: &Address,
-    purpose: &str,
-    raw: bool,
+    purpose: Purpose,
 ) -> Result<Dialled, ConnectError> {
-    let transport = open_transport(settings, address).await.map_err(|error| io_failure(address, &error))?;
-
-    let socket = CutOnDrop(Arc::default());
-    let stream = Mutex::new(Some(Socket::new(transport, socket.0.clone(), raw)));
+    let (socket, raw) = (CutOnDrop(Arc::default()), purpose == Purpose::Raw);
+    let connected = Home::connect(settings, address, purpose, socket.0.clone()).await;
+    let (home, transport) = connected.map_err(|error| io_failure(address, &error))?;
+    let stream = Mutex::new(Some(Socket::new(home, transport, socket.0.clone(), raw)));
     let silent = !raw && quiet::would_be_noise();
     // lapin calls this on its I/O thread.
     let hand_over = async move |_, _| match stream.lock().take() {
@@ -92,9 +111,10 @@ async fn handshake(
         },
         ..AMQPUri::default()
     };
-    let name = format!("{} ({purpose})", settings.name.as_deref().unwrap_or("amqp-rabbit"));
+    let name = format!("{} ({})", settings.name.as_deref().unwrap_or("amqp-rabbit"), purpose.as_str());
     let properties = ConnectionProperties::default().with_connection_name(name.into());
-    match lapin::Connection::connector(uri, reactor::runtime(silent), hand_over, properties).await {
+    let (bell, runtime) = (socket.0.bell.clone(), reactor::runtime(socket.0.bell.clone(), silent));
+    match bell.attend(lapin::Connection::connector(uri, runtime, hand_over, properties)).await {
         Ok(connection) => Ok(Dialled { connection, socket }),
         Err(error) => Err(match error.kind() {
             ErrorKind::ProtocolError(refusal) if matches!(refusal.get_id(), 403 | 530) => ConnectError::Refused {

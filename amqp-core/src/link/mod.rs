@@ -1,11 +1,14 @@
 //! The one module that names lapin. It checks what goes in, and puts a deadline on every wait.
 
+mod bell;
 mod channel;
 mod confirms;
 mod consumer;
 mod declare;
 mod dial;
 mod error;
+mod executor;
+mod home;
 mod mailbox;
 mod publication;
 mod quiet;
@@ -17,10 +20,12 @@ mod socket;
 #[cfg(feature = "tls")]
 mod tls;
 mod wake_gate;
+mod writer;
 
 pub use channel::{Channel, Settlement};
 pub use confirms::ConfirmChannel;
-pub use consumer::{ConsumeOptions, Consumer, Incoming};
+pub use consumer::{ConsumeOptions, Consumer};
+pub(crate) use dial::Purpose;
 pub use dial::open_transport;
 pub use publication::Publication;
 pub use raw::RawChannel;

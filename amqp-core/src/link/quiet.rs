@@ -3,8 +3,7 @@
 
 use std::cell::RefCell;
 
-use async_rs::{Tokio, traits::Executor, util::Task};
-use tracing::{Dispatch, Level, dispatcher::DefaultGuard, enabled, instrument::WithSubscriber};
+use tracing::{Dispatch, Level, dispatcher::DefaultGuard, enabled};
 
 /// Ask on a thread that is not silenced.
 pub(super) fn would_be_noise() -> bool {
@@ -15,27 +14,4 @@ pub(super) fn would_be_noise() -> bool {
 pub(super) fn silence_this_thread() {
     thread_local!(static SILENCE: RefCell<Option<DefaultGuard>> = const { RefCell::new(None) });
     SILENCE.set(Some(tracing::dispatcher::set_default(&Dispatch::none())));
-}
-
-/// Runs lapin's tasks.
-#[derive(Clone, Debug)]
-pub(super) struct QuietExecutor {
-    pub(super) tokio: Tokio,
-    pub(super) silent: bool,
-}
-
-impl Executor for QuietExecutor {
-    type Task<T: Send + 'static> = <Tokio as Executor>::Task<T>;
-
-    fn block_on<T, F: Future<Output = T>>(&self, future: F) -> T {
-        self.tokio.block_on(future)
-    }
-
-    fn spawn<T: Send + 'static, F: Future<Output = T> + Send + 'static>(&self, future: F) -> Task<Self::Task<T>> {
-        if self.silent { self.tokio.spawn(future.with_subscriber(Dispatch::none())) } else { self.tokio.spawn(future) }
-    }
-
-    fn spawn_blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(&self, call: F) -> Task<Self::Task<T>> {
-        self.tokio.spawn_blocking(call)
-    }
 }

@@ -3,7 +3,7 @@
 use std::{fmt, ops::Deref};
 
 use super::{
-    dial::{Dialled, dial},
+    dial::{Dialled, Purpose, dial},
     error::broker_error,
 };
 use crate::{Address, ConnectError, ConnectionSettings};
@@ -19,7 +19,7 @@ pub struct RawChannel {
 
 impl RawChannel {
     pub(crate) async fn open(settings: &ConnectionSettings, address: &Address) -> Result<Self, ConnectError> {
-        let dialled = dial(settings, address, "raw", true).await?;
+        let dialled = dial(settings, address, Purpose::Raw).await?;
         let failed = |cause| ConnectError::Unreachable { address: address.to_string(), cause };
         let opened = tokio::time::timeout(settings.rpc_timeout, dialled.connection.create_channel()).await;
         let channel = opened.map_err(|timeout| failed(timeout.to_string()))?;

@@ -3,13 +3,14 @@
 use std::{
     io::{self, Read, Write},
     net::SocketAddr,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use async_rs::{Runtime, Tokio, traits::Reactor, util::RuntimeParts};
 use futures::{AsyncRead, AsyncWrite, Stream};
 
-use super::{quiet::QuietExecutor, socket::Socket};
+use super::{bell::Bell, executor::LapinExecutor, socket::Socket};
 
 #[cfg(unix)]
 use std::os::fd::{AsFd as AsOsSocket, AsRawFd as AsRawOsSocket};
@@ -19,8 +20,9 @@ use std::os::windows::io::{AsRawSocket as AsRawOsSocket, AsSocket as AsOsSocket}
 #[derive(Clone, Debug)]
 pub(super) struct SocketReactor(Tokio);
 
-pub(super) fn runtime(silent: bool) -> Runtime<RuntimeParts<QuietExecutor, SocketReactor>> {
-    Runtime::new(RuntimeParts::new(QuietExecutor { tokio: Tokio::current(), silent }, SocketReactor(Tokio::current())))
+pub(super) fn runtime(bell: Arc<Bell>, silent: bool) -> Runtime<RuntimeParts<LapinExecutor, SocketReactor>> {
+    let executor = LapinExecutor { tokio: Tokio::current(), bell, silent };
+    Runtime::new(RuntimeParts::new(executor, SocketReactor(Tokio::current())))
 }
 
 impl Reactor for SocketReactor {

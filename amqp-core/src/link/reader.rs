@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::{io::AsyncReadExt, sync::mpsc};
+use tokio::{io::AsyncReadExt, runtime::Handle, sync::mpsc};
 
 use super::socket::{ReadHalf, SocketState};
 use crate::wire::Inbound;
@@ -22,9 +22,9 @@ const SIGN_OF_LIFE: Duration = Duration::from_millis(200);
 pub(super) type Frames = mpsc::Receiver<io::Result<Vec<u8>>>;
 
 /// On a `raw` connection lapin gets the bytes as they came.
-pub(super) fn spawn(socket: ReadHalf, state: Arc<SocketState>, raw: bool) -> Frames {
+pub(super) fn spawn(runtime: &Handle, socket: ReadHalf, state: Arc<SocketState>, raw: bool) -> Frames {
     let (to_lapin, frames) = mpsc::channel(READS_AHEAD);
-    tokio::spawn(async move {
+    runtime.spawn(async move {
         tokio::select! {
             biased;
             read = read_to_end(socket, &state, raw, &to_lapin) => {
@@ -50,7 +50,7 @@ async fn read_to_end(
         if socket.read_buf(&mut received).await? == 0 {
             return Ok(());
         }
-        let mut frames = Vec::new();
+        let mut frames = Vec::with_capacity(received.len());
         if raw {
             frames.append(&mut received);
         } else {

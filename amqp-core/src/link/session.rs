@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::{
     Channel,
-    dial::{Dialled, dial},
+    dial::{Dialled, Purpose, dial},
     error::broker_error,
     socket::SocketState,
 };
@@ -51,7 +51,7 @@ impl Watchdog {
     pub(super) async fn call<T>(&self, call: impl Future<Output = lapin::Result<T>>) -> Result<T, BrokerError> {
         tokio::select! {
             biased;
-            result = call => result.map_err(broker_error),
+            result = self.socket.bell.attend(call) => result.map_err(broker_error),
             reason = self.socket.ended() => Err(reason),
             () = tokio::time::sleep(self.timeout) => {
                 if self.blocked.borrow().is_none() {
@@ -67,9 +67,9 @@ impl Link {
     pub(crate) async fn open(
         settings: &ConnectionSettings,
         address: &Address,
-        purpose: &str,
+        purpose: Purpose,
     ) -> Result<Self, ConnectError> {
-        let dialled = dial(settings, address, purpose, false).await?;
+        let dialled = dial(settings, address, purpose).await?;
         let (report_blocked, blocked) = watch::channel(None);
         let watchdog = Watchdog { socket: dialled.socket.0.clone(), blocked, timeout: settings.rpc_timeout };
         let events = dialled.connection.events_listener();
@@ -102,12 +102,6 @@ impl Link {
     /// The broker's reason for blocking publishers, while it does.
     pub(crate) fn blocked(&self) -> watch::Receiver<Option<String>> {
         self.0.watchdog.blocked.clone()
-    }
-
-    /// Holds lapin's thread until the guard is dropped, so that it writes a burst of frames at once, and is not woken
-    /// for each. Do not wait while holding it.
-    pub fn cork(&self) -> impl Sized {
-        self.0.watchdog.socket.cork.lock()
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -155,7 +149,8 @@ impl Link {
     /// Says goodbye if the broker answers within `patience`, and ends the connection either way.
     pub(crate) async fn close(&self, patience: Duration) {
         if self.is_open() && !self.is_blocked() {
-            let _ = tokio::time::timeout(patience, self.0.dialled.connection.close(200, "OK".into())).await;
+            let close = self.0.watchdog.socket.bell.attend(self.0.dialled.connection.close(200, "OK".into()));
+            let _ = tokio::time::timeout(patience, close).await;
         }
         self.0.watchdog.socket.cut(BrokerError::Closed);
     }

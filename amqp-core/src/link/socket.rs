@@ -1,10 +1,11 @@
 //! The stream under lapin: it rewrites frames in both directions, and it can be cut from outside.
 
 use std::{
+    future::poll_fn,
     io,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
 };
 
 use bytes::{Buf, Bytes};
@@ -16,9 +17,12 @@ use tokio::{
 };
 
 use super::{
+    bell::Bell,
+    home::Home,
     mailbox::Mailboxes,
     reader::{self, Frames},
     wake_gate::WakeGate,
+    writer::Writer,
 };
 use crate::{BrokerError, wire::Outbound};
 
@@ -34,9 +38,8 @@ pub(super) struct SocketState {
     /// The channels to put in confirm mode before anything more is written.
     pub(super) select_confirms: Mutex<Vec<u16>>,
     pub(super) wake_gate: Arc<WakeGate>,
-    /// Held while a burst of publishes is queued.
-    pub(super) cork: Mutex<()>,
-    lapin: AtomicWaker,
+    pub(super) bell: Arc<Bell>,
+    raw_reader: AtomicWaker,
 }
 
 impl SocketState {
@@ -45,7 +48,8 @@ impl SocketState {
         self.ended.send_if_modified(|ended| ended.is_none() && ended.replace(reason.clone()).is_none());
         self.mailboxes.close_all(&reason);
         self.wake_gate.open();
-        self.lapin.wake();
+        self.bell.ring();
+        self.raw_reader.wake();
     }
 
     pub(super) async fn ended(&self) -> BrokerError {
@@ -65,36 +69,66 @@ pub(super) struct Socket {
     state: Arc<SocketState>,
     arriving: Frames,
     readable: Bytes,
-    writer: WriteHalf,
-    /// `None` on a raw connection, whose user gives properties to lapin.
+    /// Whether lapin has read anything since it last had the chance to parse.
+    has_unparsed: bool,
+    writer: Writer,
+    /// lapin's waker, while it waits for the writer.
+    stalled: Option<Waker>,
+    /// `None` on a raw connection, whose user gives properties to lapin, and does not ring.
     outbound: Option<Outbound>,
-    writable: Vec<u8>,
-    written: usize,
+    home: Home,
 }
 
 impl Socket {
-    pub(super) fn new((reader, writer): (ReadHalf, WriteHalf), state: Arc<SocketState>, raw: bool) -> Self {
+    pub(super) fn new(home: Home, (reader, writer): (ReadHalf, WriteHalf), state: Arc<SocketState>, raw: bool) -> Self {
         Self {
-            arriving: reader::spawn(reader, state.clone(), raw),
+            arriving: reader::spawn(home.handle(), reader, state.clone(), raw),
             state,
             readable: Bytes::new(),
-            writer,
+            has_unparsed: false,
+            writer: Writer::new(writer),
+            stalled: None,
             outbound: (!raw).then(Outbound::default),
-            writable: Vec::new(),
-            written: 0,
+            home,
         }
     }
 
-    fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.written < self.writable.len() {
-            match ready!(Pin::new(&mut self.writer).poll_write(cx, &self.writable[self.written..]))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                count => self.written += count,
-            }
+    /// `Pending` has lapin parse what it has read, write what is queued, and come back.
+    fn poll_arrival(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Vec<u8>>>> {
+        if self.outbound.is_none() {
+            self.state.raw_reader.register(cx.waker());
+            return self.arriving.poll_recv(cx);
         }
-        self.writable.clear();
-        self.written = 0;
-        Poll::Ready(Ok(()))
+        let arrival = if std::mem::take(&mut self.has_unparsed) { Poll::Pending } else { self.sleep() };
+        if arrival.is_pending() {
+            cx.waker().wake_by_ref();
+        }
+        arrival
+    }
+
+    /// Blocks lapin's thread until it has something to do.
+    fn sleep(&mut self) -> Poll<Option<io::Result<Vec<u8>>>> {
+        let Self { state, arriving, writer, stalled, home, .. } = self;
+        let writer_caught_up = poll_fn(|cx| {
+            let caught_up = stalled.take_if(|_| writer.poll_flush(cx).is_ready());
+            caught_up.map(Waker::wake).map_or(Poll::Pending, Poll::Ready)
+        });
+        home.block_on(async {
+            tokio::select! {
+                biased;
+                () = writer_caught_up => Poll::Pending,
+                arrival = arriving.recv() => Poll::Ready(arrival),
+                () = state.bell.rung() => Poll::Pending,
+            }
+        })
+    }
+
+    fn poll_writer(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let flushed = self.writer.poll_flush(cx);
+        if flushed.is_pending() {
+            self.stalled = Some(cx.waker().clone());
+        }
+        flushed
     }
 }
 
@@ -106,17 +140,16 @@ impl Drop for Socket {
 
 impl futures::AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, out: &mut [u8]) -> Poll<io::Result<usize>> {
-        self.state.lapin.register(cx.waker());
-        self.state.check()?;
         if self.readable.is_empty() {
-            self.readable = ready!(self.arriving.poll_recv(cx)).transpose()?.unwrap_or_default().into();
+            let arrival = self.poll_arrival(cx);
+            self.state.check()?;
+            self.readable = ready!(arrival).transpose()?.unwrap_or_default().into();
         }
         let count = out.len().min(self.readable.len());
         self.readable.copy_to_slice(&mut out[..count]);
-        // lapin parses this next. Woken, it then goes round once more, and flushes, which opens the gate.
-        if self.state.wake_gate.shut() {
-            cx.waker().wake_by_ref();
-        }
+        self.has_unparsed = true;
+        // lapin parses this next. It then goes round once more, and flushes, which opens the gate.
+        self.state.wake_gate.shut();
         Poll::Ready(Ok(count))
     }
 }
@@ -133,31 +166,29 @@ impl futures::AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         this.state.check()?;
-        ready!(this.poll_drain(cx))?;
+        ready!(this.poll_writer(cx))?;
         if let Some(outbound) = &mut this.outbound {
             this.state.select_confirms.lock().drain(..).for_each(|channel| outbound.select_confirms(channel));
         }
         for input in inputs {
             match &mut this.outbound {
-                Some(outbound) => outbound.rewrite(input, &mut this.writable),
-                None => this.writable.extend_from_slice(input),
+                Some(outbound) => outbound.rewrite(input, &mut this.writer.buffer),
+                None => this.writer.buffer.extend_from_slice(input),
             }
         }
         // lapin reports a frame as written when this returns. Its next flush finishes what the socket did not take.
-        let _ = this.poll_drain(cx)?;
+        let _ = this.poll_writer(cx)?;
         Poll::Ready(Ok(inputs.iter().map(|input| input.len()).sum()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.state.wake_gate.open();
-        drop(self.state.cork.lock());
-        ready!(self.poll_drain(cx))?;
-        Pin::new(&mut self.writer).poll_flush(cx)
+        self.poll_writer(cx)
     }
 
     /// Never waits: lapin's thread blocks on this, and the peer may be mute.
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let _ = Pin::new(&mut self.writer).poll_shutdown(cx);
+        self.writer.try_shutdown(cx);
         Poll::Ready(Ok(()))
     }
 }

@@ -14,10 +14,8 @@ use parking_lot::Mutex;
 pub(super) struct WakeGate(Mutex<Option<Vec<Arc<Gated>>>>);
 
 impl WakeGate {
-    /// Returns whether it was open.
-    pub(super) fn shut(&self) -> bool {
-        let mut held = self.0.lock();
-        held.is_none() && held.replace(Vec::new()).is_none()
+    pub(super) fn shut(&self) {
+        self.0.lock().get_or_insert_default();
     }
 
     pub(super) fn open(&self) {

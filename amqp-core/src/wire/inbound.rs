@@ -1,10 +1,13 @@
 //! Rewrites the frames that arrive, before lapin parses them.
 
-use std::{collections::HashMap, io};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+};
 
 use super::{
     FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD, FRAME_START, Returned, Signal, decode_properties, payload_size,
-    preamble::Preamble, reader::Reader,
+    preamble::Preamble, reader::Reader, write_frame,
 };
 use crate::{BrokerError, Message};
 
@@ -28,8 +31,8 @@ struct PartialReturn {
 #[derive(Default)]
 pub(crate) struct Inbound {
     returning: HashMap<u16, PartialReturn>,
-    /// The original of a repaired routing key, until the content header that will carry it.
-    binary_keys: HashMap<u16, Vec<u8>>,
+    /// The exchange and routing key of each channel's latest delivery, as they were on the wire.
+    routes: BTreeMap<u16, Vec<u8>>,
     /// Set while the last frame written is one.
     preamble: Option<Preamble>,
     /// What was found for publishers, with its channel.
@@ -58,22 +61,19 @@ impl Inbound {
         let payload = frame[FRAME_START..].strip_suffix(&[FRAME_END])?;
         let preamble = self.preamble.take();
         match frame[0] {
-            FRAME_METHOD => return self.method(channel, frame, out),
+            FRAME_METHOD => return self.method(channel, payload, out),
             kind @ (FRAME_HEADER | FRAME_BODY) if self.returning.contains_key(&channel) => {
                 return self.continue_return(channel, kind, payload);
             }
-            FRAME_HEADER => {
-                let key = if self.binary_keys.is_empty() { None } else { self.binary_keys.remove(&channel) };
-                self.preamble = Some(Preamble::write(channel, payload, key.as_deref(), out)?);
-            }
+            FRAME_HEADER => self.preamble = Some(Preamble::write(channel, payload, self.routes.get(&channel)?, out)?),
             FRAME_BODY if preamble.is_some_and(|preamble| preamble.take_in(channel, payload, out)) => {}
             _ => out.extend_from_slice(frame),
         }
         Some(())
     }
 
-    fn method(&mut self, channel: u16, frame: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        let mut reader = Reader(&frame[FRAME_START..]);
+    fn method(&mut self, channel: u16, payload: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let mut reader = Reader(payload);
         let method = (reader.u16()?, reader.u16()?);
         if !self.returning.is_empty() {
             self.returning.remove(&channel);
@@ -91,25 +91,25 @@ impl Inbound {
             self.signals.push((channel, Signal::Confirmed { tag, multiple, ack: method == BASIC_ACK }));
             return Some(());
         }
-        out.extend_from_slice(frame);
-        match method {
-            BASIC_DELIVER | BASIC_GET_OK => {
-                if method == BASIC_DELIVER {
-                    reader.short()?;
-                }
-                reader.take(9)?;
-                repair(&mut reader, out)?;
-                if let Some(key) = repair(&mut reader, out)? {
-                    self.binary_keys.insert(channel, key.to_vec());
-                }
+        if matches!(method, BASIC_DELIVER | BASIC_GET_OK) {
+            if method == BASIC_DELIVER {
+                reader.short()?;
             }
-            // RabbitMQ cuts a long reply text at 255 bytes, even inside a character.
-            CONNECTION_CLOSE | CHANNEL_CLOSE => {
-                let (code, text) = (reader.u16()?, lossy(Reader(reader.0).short()?));
-                repair(&mut reader, out)?;
-                self.signals.push((channel, Signal::Closed(BrokerError::Refused { code, text })));
-            }
-            _ => {}
+            reader.take(9)?;
+            let before_route = &payload[..payload.len() - reader.0.len()];
+            reader.short().and_then(|_| reader.short())?;
+            let route = self.routes.entry(channel).or_default();
+            route.clear();
+            route.extend_from_slice(&payload[before_route.len()..payload.len() - reader.0.len()]);
+            write_frame(FRAME_METHOD, channel, &[before_route, &[0; 2], reader.0], out);
+        } else if matches!(method, CONNECTION_CLOSE | CHANNEL_CLOSE) {
+            // RabbitMQ cuts a long reply text at 255 bytes, even inside a character, and lapin takes only UTF-8.
+            let (code, text) = (reader.u16()?, lossy(reader.short()?));
+            let fitting = &text.as_bytes()[..text.floor_char_boundary(255)];
+            write_frame(FRAME_METHOD, channel, &[&payload[..6], &[fitting.len() as u8], fitting, reader.0], out);
+            self.signals.push((channel, Signal::Closed(BrokerError::Refused { code, text })));
+        } else {
+            write_frame(FRAME_METHOD, channel, &[payload], out);
         }
         Some(())
     }
@@ -134,15 +134,4 @@ impl Inbound {
 
 fn lossy(text: &[u8]) -> String {
     String::from_utf8_lossy(text).into_owned()
-}
-
-/// Reads a short string of the frame that ends `out`. If it is not UTF-8, masks it there and returns the original.
-fn repair<'a>(reader: &mut Reader<'a>, out: &mut [u8]) -> Option<Option<&'a [u8]>> {
-    let text = reader.short()?;
-    if str::from_utf8(text).is_ok() {
-        return Some(None);
-    }
-    let end = out.len() - reader.0.len();
-    out[end - text.len()..end].iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
-    Some(Some(text))
 }

@@ -21,6 +21,7 @@ pub(crate) use encode::{encode_content, write_table};
 pub use folding::{fold_headers, unfold_headers};
 pub(crate) use inbound::Inbound;
 pub(crate) use outbound::Outbound;
+pub use preamble::Incoming;
 pub(crate) use preamble::split_preamble;
 use short_string::escape;
 pub(crate) use short_string::name_flaw;
@@ -64,6 +65,18 @@ mod flag {
 /// The payload size that the start of a frame announces.
 fn payload_size(start: &[u8; FRAME_START]) -> usize {
     u32::from_be_bytes([start[3], start[4], start[5], start[6]]) as usize
+}
+
+/// Returns the size of its payload.
+#[inline]
+fn write_frame(kind: u8, channel: u16, parts: &[&[u8]], out: &mut Vec<u8>) -> usize {
+    let size = parts.iter().map(|part| part.len()).sum::<usize>();
+    out.push(kind);
+    out.extend_from_slice(&channel.to_be_bytes());
+    out.extend_from_slice(&(size as u32).to_be_bytes());
+    parts.iter().for_each(|part| out.extend_from_slice(part));
+    out.push(FRAME_END);
+    size
 }
 
 /// Writes a 32-bit size, then whatever `fill` appends, which the size counts.

@@ -138,7 +138,9 @@ fn a_delivery_comes_out_whole_wherever_reads_are_split() {
         let mut properties = MessageProperties::default();
         properties.headers.insert("h", Value::Bytes(vec![1; rng.usize(..9000)]));
         let body = vec![2; [0, rng.usize(..9000)][rng.usize(..2)]];
-        let frames = content_frames(&encoded(&properties), &body, 4088);
+        let deliver = b"\0\x3c\0\x3c\x01c\0\0\0\0\0\0\0\x07\x01";
+        let method = frame(FRAME_METHOD, &[&deliver[..], b"\x02ex\x02k\xFF"].concat());
+        let frames = [method, content_frames(&encoded(&properties), &body, 4088)].concat();
 
         let (mut inbound, mut out) = (Inbound::default(), Vec::new());
         let used = inbound.rewrite(&frames[..rng.usize(..=frames.len())], &mut out).unwrap();
@@ -150,8 +152,11 @@ fn a_delivery_comes_out_whole_wherever_reads_are_split() {
             assert_eq!(reader.u8(), Some(FRAME_END));
         }
         assert!(payloads.iter().all(|payload| payload.len() <= 4088));
-        let data = payloads[1..].concat();
-        assert_eq!(payloads[0][4..], [&(data.len() as u64).to_be_bytes()[..], &[0; 2]].concat());
-        assert_eq!(split_preamble(data), (crate::Message { body: body.into(), properties }, true, None));
+        assert_eq!(payloads[0], [&deliver[..], &[0; 2]].concat());
+        let data = payloads[2..].concat();
+        assert_eq!(payloads[1][4..], [&(data.len() as u64).to_be_bytes()[..], &[0; 2]].concat());
+        let Incoming { message, info, readable } = split_preamble(data, "q".into());
+        assert_eq!((message, readable), (crate::Message { body: body.into(), properties }, true));
+        assert_eq!(info, crate::DeliveryInfo::new("q", "ex", escape(b"k\xFF")));
     }
 }

@@ -33,6 +33,7 @@ pub(super) struct Lane {
     /// By publish number.
     window: BTreeMap<u64, Box<Entry>>,
     published: u64,
+    flushed: u64,
     /// The broker is known to have accepted the publishes up to this number.
     accepted: u64,
     on_trial: Option<u64>,
@@ -57,6 +58,7 @@ impl Lane {
             replies,
             window: BTreeMap::new(),
             published: 0,
+            flushed: 0,
             accepted: 0,
             on_trial: None,
             last_returned: 0,
@@ -125,6 +127,13 @@ impl Lane {
         }
         self.window.insert(self.published, entry);
         Ok(())
+    }
+
+    /// Has what was published written.
+    pub(super) fn flush(&mut self) {
+        if std::mem::replace(&mut self.flushed, self.published) < self.published {
+            self.confirms.flush();
+        }
     }
 
     /// Settles the sends whose confirms have come.

@@ -8,10 +8,7 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::{
-    BrokerError,
-    internal::{Connections, Link},
-};
+use amqp_core::{BrokerError, internal::Connections};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     sync::mpsc,
@@ -222,10 +219,10 @@ impl Task {
             return Some(async move { link.unblocked().await }.map(|()| Step::Waited).boxed());
         }
         while !self.queue.is_empty() {
-            let link = self.lanes.last().filter(|_| self.queue.len() > 1).map(|lane| lane.link.clone());
-            let _cork = link.as_ref().map(Link::cork);
-            if let Some(step) = self.publish_burst() {
-                return Some(step);
+            let step = self.publish_burst();
+            self.lanes.iter_mut().for_each(Lane::flush);
+            if step.is_some() {
+                return step;
             }
         }
         None
