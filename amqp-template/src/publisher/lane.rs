@@ -12,7 +12,7 @@ use amqp_core::{
 };
 use tokio::time::Instant;
 
-use super::{entry::Entry, trust::Trust};
+use super::{entry::Entry, gathering::MOST_UNWRITTEN, trust::Trust};
 use crate::{
     error::Failure,
     rpc::{DirectReplies, Replies},
@@ -33,6 +33,7 @@ pub(super) struct Lane {
     /// By publish number.
     window: BTreeMap<u64, Box<Entry>>,
     published: u64,
+    /// lapin has been woken for the publishes up to this number.
     flushed: u64,
     /// The broker is known to have accepted the publishes up to this number.
     accepted: u64,
@@ -126,6 +127,9 @@ impl Lane {
             replies.expect(request);
         }
         self.window.insert(self.published, entry);
+        if self.published - self.flushed >= MOST_UNWRITTEN {
+            self.flush();
+        }
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The pipelined publisher: a bounded window of sends, one task that writes them in order, and an outcome for each.
 
 mod entry;
+mod gathering;
 mod lane;
 mod task;
 mod trust;

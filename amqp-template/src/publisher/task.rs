@@ -17,6 +17,7 @@ use tokio::{
 
 use super::{
     entry::Entry,
+    gathering::Gathering,
     lane::{Fallout, Lane},
     trust::Trust,
 };
@@ -28,8 +29,6 @@ use crate::{
 
 /// Each trial needs a lane with nothing pending, and slow confirms or replies keep lanes busy.
 const MAX_LANES: usize = 64;
-/// About one write of small messages.
-const BURST: usize = 128;
 /// How soon a stalled queue looks for a lane again, and the least time between two searches for overdue sends.
 const TICK: Duration = Duration::from_millis(5);
 /// How long a lane may go without a confirm before sends stop waiting for it to empty.
@@ -59,6 +58,7 @@ pub(super) struct Task {
     step: Option<BoxFuture<'static, Step>>,
     /// Whether the step ends early once the last lane is empty.
     awaits_confirms: bool,
+    gathering: Gathering,
     trust: Trust,
     trust_epoch: u64,
     ladder: Arc<Ladder>,
@@ -85,6 +85,7 @@ impl Task {
             lanes: Vec::new(),
             step: None,
             awaits_confirms: false,
+            gathering: Gathering::default(),
             trust: Trust::default(),
             trust_epoch: 0,
             ladder,
@@ -94,7 +95,8 @@ impl Task {
         }
     }
 
-    fn take_inbox(&mut self, cx: &mut Context<'_>) {
+    /// Returns how many sends had arrived.
+    fn take_inbox(&mut self, cx: &mut Context<'_>) -> usize {
         let mut entries = Vec::new();
         while !self.inbox_closed
             && let Poll::Ready(count) = self.inbox.poll_recv_many(cx, &mut entries, usize::MAX)
@@ -104,7 +106,9 @@ impl Task {
         if let Some(deadline) = entries.iter().map(|entry| entry.deadline).min() {
             self.wake_by(deadline);
         }
+        let arrived = entries.len();
         self.queue.extend(entries);
+        arrived
     }
 
     fn wake_by(&mut self, time: Instant) {
@@ -218,19 +222,7 @@ impl Task {
             let link = lane.link.clone();
             return Some(async move { link.unblocked().await }.map(|()| Step::Waited).boxed());
         }
-        while !self.queue.is_empty() {
-            let step = self.publish_burst();
-            self.lanes.iter_mut().for_each(Lane::flush);
-            if step.is_some() {
-                return step;
-            }
-        }
-        None
-    }
-
-    fn publish_burst(&mut self) -> Option<BoxFuture<'static, Step>> {
-        for _ in 0..BURST {
-            let entry = self.queue.pop_front()?;
+        while let Some(entry) = self.queue.pop_front() {
             if let Some(level) = level_of(entry.publication.exchange()).filter(|level| *level >= self.ladder_levels) {
                 self.queue.push_front(entry);
                 return Some(self.restore_ladder(level));
@@ -310,7 +302,7 @@ impl Future for Task {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.take_inbox(cx);
+        let arrived = self.take_inbox(cx);
         loop {
             if self.step.is_none() && !self.queue.is_empty() {
                 self.step = self.publish_queue();
@@ -324,6 +316,9 @@ impl Future for Task {
             if !moved && (self.step.is_some() || self.queue.is_empty()) {
                 break;
             }
+        }
+        if !self.gathering.goes_on(arrived, cx) {
+            self.lanes.iter_mut().for_each(Lane::flush);
         }
         let drained = self.queue.is_empty() && self.resting.is_empty() && self.lanes.iter().all(Lane::is_empty);
         if self.inbox_closed && drained { Poll::Ready(()) } else { Poll::Pending }
