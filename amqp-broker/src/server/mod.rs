@@ -118,6 +118,11 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // On Windows the same option would let two brokers share a port.
     socket.set_reuseaddr(cfg!(unix) && address.port() != 0)?;
+    // Loopback has no congestion, and where the system's choice is BBR, its pacing timers slow large messages down.
+    #[cfg(target_os = "linux")]
+    if address.ip().is_loopback() {
+        _ = socket2::SockRef::from(&socket).set_tcp_congestion(b"reno");
+    }
     socket.bind(address)?;
     socket.listen(4096)
 }

@@ -2,8 +2,9 @@
 
 use crate::wire::{CHANNEL_CLOSE, CONNECTION_CLOSE, FRAME_MAX, Fields, Frame, Inbox, METHOD, Method, field};
 use anyhow::{Context, Result, ensure};
+use socket2::{Domain, Socket, Type};
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 pub(crate) const CHANNEL: u16 = 1;
@@ -20,8 +21,12 @@ pub struct Connection {
 impl Connection {
     /// Connects and opens the channel. Any later wait for the broker fails after 30 s.
     pub fn open(port: u16) -> Result<Self> {
-        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))
-            .with_context(|| format!("cannot connect to 127.0.0.1:{port}"))?;
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        // Where the system's choice is BBR, its pacing would hold the generator back.
+        socket.set_tcp_congestion(b"reno")?;
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+        socket.connect(&address.into()).with_context(|| format!("cannot connect to {address}"))?;
+        let socket = TcpStream::from(socket);
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
