@@ -14,6 +14,7 @@ pub enum Scenario {
     Callers,
     Awaited,
     Rpc,
+    ConfirmedRpc,
     Latency,
     Footprint,
     OneQueue,
@@ -44,7 +45,8 @@ impl Scenario {
             Self::Pipelined => "Pipelined confirmed sends",
             Self::Callers => "1,000 callers, each awaiting a send",
             Self::Awaited => "One awaited send",
-            Self::Rpc => "RPC round trip",
+            Self::Rpc => "RPC, the rivals without confirms",
+            Self::ConfirmedRpc => "RPC, request and reply confirmed",
             Self::Latency => "Delivery at 1,000 a second",
             Self::Footprint => "A listener from a cold start",
             Self::OneQueue => "Broker, publish to ack, 1 queue",
@@ -62,6 +64,7 @@ impl Scenario {
             Self::Callers => Method::Warm(Task::Callers),
             Self::Awaited => Method::Warm(Task::Awaited),
             Self::Rpc => Method::Warm(Task::Rpc),
+            Self::ConfirmedRpc => Method::Warm(Task::ConfirmedRpc),
             Self::Latency => Method::Warm(Task::Latency),
             Self::Footprint => Method::Cold,
             Self::OneQueue => Method::Load { queues: 1, size: ORDER_SIZE },
@@ -77,7 +80,9 @@ impl Scenario {
         use Metric::*;
         match self {
             Self::Listener | Self::Pipelined | Self::Callers => &[MessagesPerSecond, CpuMicrosPerMessage],
-            Self::Awaited | Self::Rpc => &[P50Micros, P99Micros, MessagesPerSecond, CpuMicrosPerMessage],
+            Self::Awaited | Self::Rpc | Self::ConfirmedRpc => {
+                &[P50Micros, P99Micros, MessagesPerSecond, CpuMicrosPerMessage]
+            }
             Self::Latency => &[P99Micros, P50Micros, CpuMicrosPerMessage],
             Self::Footprint => &[PeakMemoryMib, StartMillis],
             Self::OneQueue | Self::HundredQueues | Self::LargeBodies => &[MessagesPerSecond, GeneratorCpuPercent],
@@ -100,7 +105,7 @@ impl Scenario {
         let (rabbitmq, bundled) = match self {
             Self::Listener | Self::Pipelined => (36_000, 120_000),
             Self::Callers => (24_000, 60_000),
-            Self::Awaited | Self::Rpc => (1_000, 3_000),
+            Self::Awaited | Self::Rpc | Self::ConfirmedRpc => (1_000, 3_000),
             Self::Latency => (1_500, 1_500),
             Self::Footprint => (100_000, 100_000),
             Self::OneQueue => (50_000, 1_000_000),

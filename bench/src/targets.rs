@@ -83,11 +83,11 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
         ),
         verdict(
             "Latency, on RabbitMQ",
-            [(Awaited, P50Micros), (Rpc, P50Micros), (Latency, P99Micros)].into_iter().flat_map(
-                |(scenario, metric)| {
+            [(Awaited, P50Micros), (Rpc, P50Micros), (ConfirmedRpc, P50Micros), (Latency, P99Micros)]
+                .into_iter()
+                .flat_map(|(scenario, metric)| {
                     [SPRING, HAND_WRITTEN_LAPIN].map(|rivals| client(scenario, Rabbitmq, metric, rivals, AtMost(1.0)))
-                },
-            ),
+                }),
         ),
         verdict(
             "A listener's memory and start",

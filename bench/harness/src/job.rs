@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 /// What a contender is to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Task {
     /// Consume a queue that is full already.
     Listen,
@@ -17,6 +17,8 @@ pub enum Task {
     Awaited,
     /// Call a server of its own, one request at a time.
     Rpc,
+    /// The same, with each request and reply confirmed.
+    ConfirmedRpc,
     /// Send to a listener of its own, 1,000 messages a second.
     Latency,
 }
@@ -43,6 +45,11 @@ impl Job {
     /// The broker's URL.
     pub fn url(&self) -> String {
         format!("amqp://guest:guest@127.0.0.1:{}/%2f", self.port)
+    }
+
+    /// Whether requests and replies are to be published in confirm mode.
+    pub fn confirms_calls(&self) -> bool {
+        self.task == Task::ConfirmedRpc
     }
 
     /// All messages of the job, timed or not.

@@ -37,7 +37,7 @@ pub trait Contender: 'static {
     fn sender(job: &Job) -> impl Future<Output = Result<impl Sender>> + Send;
 
     /// Starts a server that decodes each request and replies with the same order, then drives a client of it, on
-    /// another connection and over direct reply-to, with [`Run::call_in_turn`].
+    /// another connection and over direct reply-to, with [`Run::call_in_turn`]. See [`Job::confirms_calls`].
     fn rpc(run: Arc<Run>) -> impl Future<Output = Result<()>> + Send;
 }
 

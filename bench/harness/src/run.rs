@@ -33,7 +33,7 @@ impl Run {
     pub(crate) fn new(job: Job) -> Result<Self> {
         Ok(Self {
             sample: serde_json::from_str(&job.sample)?,
-            measures_latency: matches!(job.task, Task::Awaited | Task::Rpc | Task::Latency),
+            measures_latency: matches!(job.task, Task::Awaited | Task::Rpc | Task::ConfirmedRpc | Task::Latency),
             job,
             progress: Mutex::default(),
             finished: watch::Sender::new(false),

@@ -13,7 +13,7 @@ const PACE: Duration = Duration::from_millis(1);
 pub(crate) async fn perform<C: Contender>(run: Arc<Run>) -> Result<()> {
     match run.job.task {
         Task::Listen => C::listen(run).await,
-        Task::Rpc => C::rpc(run).await,
+        Task::Rpc | Task::ConfirmedRpc => C::rpc(run).await,
         Task::Latency => {
             let listener = tokio::spawn(C::listen(run.clone()));
             let sender = Arc::new(C::sender(&run.job).await?);

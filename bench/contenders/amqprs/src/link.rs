@@ -23,6 +23,15 @@ impl Link {
         Ok(Self { connection, channel })
     }
 
+    /// The broker does the work of confirming, if the job asks for it, and nothing waits for that.
+    pub async fn for_calls(job: &Job) -> Result<Self> {
+        let link = Self::open(job).await?;
+        if job.confirms_calls() {
+            link.channel.confirm_select(Default::default()).await?;
+        }
+        Ok(link)
+    }
+
     pub async fn subscribe(&self, queue: &str) -> Result<Deliveries> {
         self.channel.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
         Ok(self.channel.basic_consume_rx(BasicConsumeArguments::new(queue, "")).await?.1)

@@ -33,7 +33,7 @@ impl Contender for Tuned {
 
     async fn rpc(run: Arc<Run>) -> Result<()> {
         let server = tokio::spawn(answer(run.job.clone()));
-        let (client, queue) = (&Link::open(&run.job).await?, &run.job.queue);
+        let (client, queue) = (&Link::for_calls(&run.job).await?, &run.job.queue);
         let no_ack = BasicConsumeArguments::new(DIRECT_REPLY_TO, "").manual_ack(false).finish();
         let replies = &Mutex::new(client.channel.basic_consume_rx(no_ack).await?.1);
         run.call_in_turn(|order| async move {
@@ -49,7 +49,7 @@ impl Contender for Tuned {
 }
 
 async fn answer(job: Job) -> Result<()> {
-    let server = Link::open(&job).await?;
+    let server = Link::for_calls(&job).await?;
     let mut requests = server.subscribe(&job.queue).await?;
     for _ in 0..job.total() {
         let (request, order) = receive(&mut requests).await?;

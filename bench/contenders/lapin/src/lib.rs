@@ -6,6 +6,7 @@ use futures::StreamExt;
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, Consumer, PublisherConfirm};
+use tokio::sync::mpsc;
 
 const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
@@ -30,6 +31,10 @@ impl Link {
         let link = Self::open(job).await?;
         link.channel.confirm_select(Default::default()).await?;
         Ok(link)
+    }
+
+    async fn for_calls(job: &Job) -> Result<Self> {
+        if job.confirms_calls() { Self::confirming(job).await } else { Self::open(job).await }
     }
 
     /// Consumes the queue.
@@ -80,18 +85,28 @@ pub async fn receive(consumer: &mut Consumer) -> Result<(Delivery, Order)> {
 
 /// Request and reply, with a server that acknowledges every `ack_every` requests.
 pub async fn rpc(run: &Run, ack_every: u64) -> Result<()> {
-    let server = tokio::spawn(answer(Link::open(&run.job).await?, run.job.total(), ack_every));
-    let client = Link::open(&run.job).await?;
+    let server = tokio::spawn(answer(Link::for_calls(&run.job).await?, run.job.total(), ack_every));
+    let client = Link::for_calls(&run.job).await?;
     let no_ack = BasicConsumeOptions { no_ack: true, ..Default::default() };
     let replies = client.consume(DIRECT_REPLY_TO, no_ack).await?;
-    run.call_in_turn(|order| call(&client, replies.clone(), order)).await?;
+    // No call waits for its confirm, which can come after the reply.
+    let (confirms, mut unchecked) = mpsc::unbounded_channel();
+    run.call_in_turn(|order| call(&client, replies.clone(), order, &confirms)).await?;
+    while let Ok(confirm) = unchecked.try_recv() {
+        ensure!(confirm.await?.is_ack() == run.job.confirms_calls(), "a request was refused");
+    }
     server.await??;
     client.close().await
 }
 
-async fn call(client: &Link, mut replies: Consumer, order: Order) -> Result<Order> {
+async fn call(
+    client: &Link,
+    mut replies: Consumer,
+    order: Order,
+    confirms: &mpsc::UnboundedSender<PublisherConfirm>,
+) -> Result<Order> {
     let properties = BasicProperties::default().with_correlation_id(order.id.to_string().into());
-    client.publish(&client.queue, &order, properties.with_reply_to(DIRECT_REPLY_TO.into())).await?;
+    confirms.send(client.publish(&client.queue, &order, properties.with_reply_to(DIRECT_REPLY_TO.into())).await?)?;
     Ok(receive(&mut replies).await?.1)
 }
 
@@ -101,9 +116,9 @@ async fn answer(server: Link, total: u64, ack_every: u64) -> Result<()> {
         let (request, order) = receive(&mut requests).await?;
         let reply_to = request.properties.reply_to().as_ref().context("a request has no reply address")?;
         let correlation_id = request.properties.correlation_id().clone().context("a request has no correlation id")?;
-        server
-            .publish(reply_to.as_str(), &order, BasicProperties::default().with_correlation_id(correlation_id))
-            .await?;
+        let properties = BasicProperties::default().with_correlation_id(correlation_id);
+        let confirm = server.publish(reply_to.as_str(), &order, properties).await?;
+        ensure!(!confirm.await?.is_nack(), "a reply was refused");
         if answered % ack_every == 0 || answered == total {
             server.channel.basic_ack(request.delivery_tag, BasicAckOptions { multiple: ack_every > 1 }).await?;
         }

@@ -64,7 +64,7 @@ public class Bench {
                 case "pipelined" -> senders.pipeline();
                 case "awaited" -> senders.awaitEach();
                 case "callers" -> senders.fromCallers();
-                case "rpc" -> senders.callInTurn();
+                case "rpc", "confirmed-rpc" -> senders.callInTurn();
                 case "latency" -> senders.atAFixedRate();
                 default -> throw new IllegalArgumentException("unknown task " + run.job.task());
             }
@@ -82,7 +82,7 @@ public class Bench {
                 .initializers(context -> context.getBeanFactory().registerSingleton("run", run));
         switch (run.job.task()) {
             case "listen", "latency" -> application.sources(Listener.class);
-            case "rpc" -> application.sources(Server.class);
+            case "rpc", "confirmed-rpc" -> application.sources(Server.class);
             default -> { }
         }
         // Simple confirms are the cheapest kind, and a channel for each caller saves reopening them.

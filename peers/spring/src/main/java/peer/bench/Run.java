@@ -24,7 +24,7 @@ final class Run {
     Run(Job job) {
         this.job = job;
         sample = Lines.JSON.readValue(job.sample(), Order.class);
-        nanos = new long[Set.of("awaited", "rpc", "latency").contains(job.task()) ? job.total() : 0];
+        nanos = new long[Set.of("awaited", "rpc", "confirmed-rpc", "latency").contains(job.task()) ? job.total() : 0];
     }
 
     long id(long index) {
