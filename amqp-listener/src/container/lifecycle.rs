@@ -103,7 +103,7 @@ impl Container {
         self.backlog.lock().concurrency = concurrency.max(1);
         self.dispatch();
         // Sessions look at their prefetch again.
-        self.phase.send_modify(|_| {});
+        self.nudge_sessions();
     }
 
     fn halt(&self, to: Phase) {

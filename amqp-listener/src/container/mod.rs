@@ -89,7 +89,19 @@ impl Container {
     }
 
     pub(crate) async fn idle(&self) {
-        drop(self.in_flight.subscribe().wait_for(|count| *count == 0).await);
+        let mut in_flight = self.in_flight.subscribe();
+        self.nudge_sessions();
+        drop(in_flight.wait_for(|count| *count == 0).await);
+    }
+
+    /// Whether anyone waits in [`Self::idle`].
+    fn is_awaited(&self) -> bool {
+        self.in_flight.receiver_count() > 0
+    }
+
+    /// Sessions look up from their deliveries only when the phase is touched.
+    fn nudge_sessions(&self) {
+        self.phase.send_modify(|_| {});
     }
 
     pub(crate) fn health(&self) -> ListenerHealth {

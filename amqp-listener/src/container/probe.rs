@@ -26,8 +26,7 @@ impl Container {
             async { answered.await.ok() }
         };
         let answers = futures::future::join_all(self.probes.lock().iter_mut().map(ask));
-        // Sessions look up from their deliveries only when the phase is touched.
-        self.phase.send_modify(|_| {});
+        self.nudge_sessions();
         tokio::select! {
             biased;
             _ = self.phase_when(|phase| phase != Phase::Running) => Vec::new(),

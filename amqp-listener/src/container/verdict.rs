@@ -146,6 +146,11 @@ impl Container {
 
     /// Pauses between two attempts. `false` if the listener is to stop, and the message to go back instead.
     pub(super) async fn rest(&self, pause: Duration) -> bool {
+        // Even a timer of no length waits for the next millisecond.
+        if pause.is_zero() {
+            tokio::task::coop::consume_budget().await;
+            return *self.phase.borrow() == Phase::Running;
+        }
         tokio::time::timeout(pause, self.phase_when(|phase| phase != Phase::Running)).await.is_err()
     }
 }

@@ -9,7 +9,10 @@ use amqp_core::{
 use futures::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
-use super::{Pacing, Session, StreamCursor};
+use super::{
+    Pacing, Session, StreamCursor,
+    ack_timer::{self, AckTimer},
+};
 use crate::container::{
     Phase,
     ledger::Unwritten,
@@ -22,12 +25,6 @@ const ROOM_RECHECK: Duration = Duration::from_millis(10);
 /// Handlers get what has been admitted at least this often.
 const ADMIT_AT_ONCE: usize = 128;
 
-/// The least time between two batches of acks that are not full, while the broker has credit to spare. RabbitMQ delivers
-/// the next message some 200 µs later if an ack has just emptied its queue, so frequent acks cost latency.
-const ACK_SPACING: Duration = Duration::from_millis(25);
-/// The same once half of the credit is used, and a delivery may soon depend on an ack.
-const TIGHT_ACK_SPACING: Duration = Duration::from_millis(2);
-
 impl Session {
     /// `Ok` once it is to be drained.
     pub(super) async fn consume(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
@@ -35,14 +32,18 @@ impl Session {
         let (plan, mut phase) = (&container.plan, container.phase.subscribe());
         phase.mark_changed();
         let mut review = pin!(tokio::time::sleep_until(deadline(Pacing::period(plan))));
-        let mut linger = pin!(tokio::time::sleep(Duration::ZERO));
-        let mut lingering = false;
-        let (mut settled, mut flushed) = (pin!(inbox.changed.notified()), Instant::now());
+        let (mut settled, mut ack_timer) = (pin!(inbox.changed.notified()), AckTimer::new());
         loop {
             let spare_credit = self.prefetch.saturating_sub(plan.prefetch_range(container.concurrency()).0);
             self.ledger.set_full_batch(usize::from(spare_credit) * 2 / 5);
             let mut control = pin!(phase.changed());
             loop {
+                if self.ack_spacing(spare_credit).is_some_and(|spacing| ack_timer.allows_write(spacing)) {
+                    self.flush();
+                }
+                if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
+                    return Ok(());
+                }
                 let has_room = container.backlog.lock().bytes < MAX_BACKLOG_BYTES;
                 tokio::select! {
                     biased;
@@ -53,24 +54,10 @@ impl Session {
                         break;
                     }
                     () = &mut settled => settled.set(inbox.changed.notified()),
-                    () = &mut linger, if lingering => lingering = false,
+                    () = ack_timer.rung() => {}
                     next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
                     // Another queue's messages may be what takes the room, and their end is not told here.
                     () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
-                }
-                match self.ack_spacing(spare_credit).map(|spacing| flushed + spacing) {
-                    Some(due) if due <= Instant::now() => {
-                        self.flush();
-                        flushed = Instant::now();
-                    }
-                    Some(due) if !lingering || due < linger.deadline() => {
-                        linger.as_mut().reset(due);
-                        lingering = true;
-                    }
-                    _ => {}
-                }
-                if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
-                    return Ok(());
                 }
                 tokio::task::coop::consume_budget().await;
             }
@@ -94,8 +81,10 @@ impl Session {
         Some(match self.ledger.unwritten() {
             Unwritten::Nothing => return None,
             Unwritten::Due => Duration::ZERO,
-            Unwritten::Acks if self.in_flight <= usize::from(spare_credit / 2) => ACK_SPACING,
-            Unwritten::Acks => TIGHT_ACK_SPACING,
+            Unwritten::Acks if self.in_flight > usize::from(spare_credit / 2) || self.container.is_awaited() => {
+                ack_timer::TIGHT
+            }
+            Unwritten::Acks => ack_timer::RELAXED,
         })
     }
 

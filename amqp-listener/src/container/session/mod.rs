@@ -1,5 +1,6 @@
 //! One consumer on one channel: it feeds the backlog, and writes the ledger's settlements.
 
+mod ack_timer;
 mod consuming;
 mod handover;
 mod pacing;
