@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings};
 
-/// AMQP sends names as short strings.
 /// RabbitMQ 4.1 and later refuse smaller frames.
 const SMALLEST_FRAME: u32 = 8192;
 /// Keeps a deadline from overflowing the clock.

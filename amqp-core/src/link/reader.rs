@@ -33,6 +33,7 @@ pub(super) fn spawn(runtime: &Handle, socket: ReadHalf, state: Arc<SocketState>,
                 }
             }
             _ = state.ended() => {}
+            () = to_lapin.closed() => {}
         }
     });
     frames

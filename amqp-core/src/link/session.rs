@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::{
     Channel,
-    dial::{Dialled, Purpose, dial},
+    dial::{CutOnDrop, Dialled, Purpose, dial},
     error::broker_error,
     socket::SocketState,
 };
@@ -76,7 +76,9 @@ impl Link {
         if !dialled.connection.status().connected() {
             watchdog.socket.cut(BrokerError::Disconnected("closed right after the handshake".into()));
         }
-        tokio::spawn(follow_events(events, dialled.connection.status().clone(), watchdog.clone(), report_blocked));
+        // The socket may have a runtime of its own, and must not hold deliveries once this one has shut down.
+        let socket = CutOnDrop(watchdog.socket.clone());
+        tokio::spawn(follow_events(events, dialled.connection.status().clone(), socket, report_blocked));
         Ok(Self(Arc::new(Shared {
             dialled,
             address: address.clone(),
@@ -159,17 +161,17 @@ impl Link {
 async fn follow_events(
     events: impl futures::Stream<Item = lapin::Event>,
     status: lapin::ConnectionStatus,
-    watchdog: Watchdog,
+    socket: CutOnDrop,
     blocked: watch::Sender<Option<String>>,
 ) {
-    let mut events = std::pin::pin!(events.take_until(watchdog.socket.ended()));
+    let mut events = std::pin::pin!(events.take_until(socket.0.ended()));
     while let Some(event) = events.next().await {
         match event {
             lapin::Event::ConnectionBlocked(reason) => drop(blocked.send_replace(Some(reason))),
             lapin::Event::ConnectionUnblocked => drop(blocked.send_replace(None)),
-            lapin::Event::Error(error) if !status.connected() => watchdog.socket.cut(broker_error(error)),
+            lapin::Event::Error(error) if !status.connected() => socket.0.cut(broker_error(error)),
             _ => {}
         }
     }
-    watchdog.socket.cut(BrokerError::Disconnected("the connection is closed".into()));
+    socket.0.cut(BrokerError::Disconnected("the connection is closed".into()));
 }

@@ -93,9 +93,13 @@ impl Socket {
         }
     }
 
+    fn is_raw(&self) -> bool {
+        self.outbound.is_none()
+    }
+
     /// `Pending` has lapin parse what it has read, write what is queued, and come back.
     fn poll_arrival(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Vec<u8>>>> {
-        if self.outbound.is_none() {
+        if self.is_raw() {
             self.state.raw_reader.register(cx.waker());
             return self.arriving.poll_recv(cx);
         }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_METHOD, FRAME_START, Returned, Signal, decode_properties, payload_size,
-    preamble::Preamble, reader::Reader, write_frame,
+    preamble::PreambleEnd, reader::Reader, write_frame,
 };
 use crate::{BrokerError, Message};
 
@@ -33,8 +33,8 @@ pub(crate) struct Inbound {
     returning: HashMap<u16, PartialReturn>,
     /// The exchange and routing key of each channel's latest delivery, as they were on the wire.
     routes: BTreeMap<u16, Vec<u8>>,
-    /// Set while the last frame written is one.
-    preamble: Option<Preamble>,
+    /// Set while the output ends with a preamble, which a small body can join.
+    preamble: Option<PreambleEnd>,
     /// What was found for publishers, with its channel.
     pub(crate) signals: Vec<(u16, Signal)>,
 }
@@ -65,7 +65,9 @@ impl Inbound {
             kind @ (FRAME_HEADER | FRAME_BODY) if self.returning.contains_key(&channel) => {
                 return self.continue_return(channel, kind, payload);
             }
-            FRAME_HEADER => self.preamble = Some(Preamble::write(channel, payload, self.routes.get(&channel)?, out)?),
+            FRAME_HEADER => {
+                self.preamble = Some(PreambleEnd::write(channel, payload, self.routes.get(&channel)?, out)?)
+            }
             FRAME_BODY if preamble.is_some_and(|preamble| preamble.take_in(channel, payload, out)) => {}
             _ => out.extend_from_slice(frame),
         }

@@ -72,6 +72,7 @@ impl Outbound {
         count
     }
 
+    /// It cannot fail on what `encode_content` made, since properties that would not fit one frame are refused.
     fn begin_frame(&mut self, out: &mut Vec<u8>) -> Option<()> {
         let (start, rest) = self.start.split_first_chunk::<FRAME_START>()?;
         // A header is left without a body where lapin has dropped the frames of a closed channel.

@@ -23,12 +23,12 @@ pub struct Incoming {
 }
 
 /// The last body frame of a preamble, which ends the output.
-pub(super) struct Preamble {
+pub(super) struct PreambleEnd {
     channel: u16,
     size: usize,
 }
 
-impl Preamble {
+impl PreambleEnd {
     /// Writes a content header without properties, and body frames with the route and the properties.
     pub(super) fn write(channel: u16, header: &[u8], route: &[u8], out: &mut Vec<u8>) -> Option<Self> {
         let (content, properties) = header.split_at_checked(CONTENT_START)?;

@@ -67,3 +67,17 @@ async fn a_listener_whose_runtime_is_gone_is_not_ready(rabbit: Rabbit) -> anyhow
     until_unhealthy(&*app?, "runtime").await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn an_app_that_outlives_its_runtime_holds_no_messages(rabbit: Rabbit) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let (listener, mut puppet) = puppet();
+    // With heartbeats, the broker would give up on the connection by itself.
+    let app = RabbitApp::new(rabbit.config().heartbeat(Duration::ZERO)).listener(listener);
+    let _app = runtime.spawn(app.start()).await??;
+    send(&rabbit, 0..3).await;
+    let _running = puppet.next().await;
+    runtime.shutdown_background();
+    until_depth(&rabbit, WORK, 3).await;
+    Ok(())
+}
