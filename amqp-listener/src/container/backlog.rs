@@ -70,6 +70,11 @@ impl Backlog {
         self.running == 0 && self.ready.is_empty()
     }
 
+    /// Whether a handler that becomes free has nothing to take.
+    pub(super) fn is_starved(&self) -> bool {
+        self.ready.is_empty()
+    }
+
     /// Whether the breaker holds anything back. Once its pause is over, the next message to come is tried at once.
     pub(super) fn is_throttled(&self) -> bool {
         self.breaker.next_trial().is_some_and(|trial| !self.is_idle() || Instant::now() < trial)

@@ -1,8 +1,11 @@
 //! The settlement of one channel's deliveries. Handlers only record outcomes; the subscription writes them in batches.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicUsize, Ordering},
+use std::{
+    mem::discriminant,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
 };
 
 use amqp_core::internal::{Channel, Settlement};
@@ -25,7 +28,7 @@ pub(super) struct Inbox {
 #[derive(Default)]
 struct Batch {
     settlements: Vec<(u64, Settlement)>,
-    /// A message that goes back or is dead-lettered has somewhere to be.
+    /// A message that is to go back or be dead-lettered makes the batch due at once.
     moves_a_message: bool,
 }
 
@@ -33,8 +36,8 @@ struct Batch {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Unwritten {
     Nothing,
-    /// They may wait for more.
-    Acks,
+    /// This many, which may wait for more.
+    Acks(usize),
     Due,
 }
 
@@ -43,7 +46,7 @@ impl Batch {
         match self.settlements.len() {
             0 => Unwritten::Nothing,
             count if self.moves_a_message || count >= full.load(Ordering::Relaxed) => Unwritten::Due,
-            _ => Unwritten::Acks,
+            count => Unwritten::Acks(count),
         }
     }
 }
@@ -87,10 +90,10 @@ impl Receipt {
             settlement = *gravest;
         }
         let mut batch = self.inbox.settled.lock();
-        let before = batch.unwritten(&self.inbox.full_batch);
+        let before = discriminant(&batch.unwritten(&self.inbox.full_batch));
         batch.settlements.push((self.tag, settlement));
         batch.moves_a_message |= settlement != Settlement::Ack;
-        if batch.unwritten(&self.inbox.full_batch) != before {
+        if discriminant(&batch.unwritten(&self.inbox.full_batch)) != before {
             self.inbox.changed.notify_one();
         }
     }

@@ -4,11 +4,13 @@ use std::{pin::Pin, time::Duration};
 
 use tokio::time::{Instant, Sleep};
 
-/// The least time between two writes of acks while the broker has credit to spare. RabbitMQ delivers the next message
-/// some 200 µs later if an ack has just emptied its queue, so frequent acks cost latency.
-pub(super) const RELAXED: Duration = Duration::from_millis(25);
-/// The same once something may depend on them.
+/// The least time between two writes of acks, where something may soon depend on them.
 pub(super) const TIGHT: Duration = Duration::from_millis(2);
+/// The same while the broker has credit to spare.
+pub(super) const RELAXED: Duration = Duration::from_millis(10);
+/// The same where they may leave the queue empty. RabbitMQ then delivers the next message some 200 µs later, so in a
+/// steady flow they wait for that message.
+pub(super) const BEFORE_EMPTYING: Duration = Duration::from_millis(25);
 
 pub(super) struct AckTimer {
     last_write: Option<Instant>,

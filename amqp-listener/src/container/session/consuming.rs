@@ -14,7 +14,7 @@ use super::{
     ack_timer::{self, AckTimer},
 };
 use crate::container::{
-    Phase,
+    Container, Phase,
     ledger::Unwritten,
     subscription::{Status, Subscription},
 };
@@ -78,13 +78,21 @@ impl Session {
 
     /// How long after the last batch the settlements that wait are to be written, if there are any.
     fn ack_spacing(&self, spare_credit: u16) -> Option<Duration> {
-        Some(match self.ledger.unwritten() {
+        let acks = match self.ledger.unwritten() {
             Unwritten::Nothing => return None,
-            Unwritten::Due => Duration::ZERO,
-            Unwritten::Acks if self.in_flight > usize::from(spare_credit / 2) || self.container.is_awaited() => {
-                ack_timer::TIGHT
-            }
-            Unwritten::Acks => ack_timer::RELAXED,
+            Unwritten::Due => return Some(Duration::ZERO),
+            Unwritten::Acks(count) => count,
+        };
+        let Container { plan, backlog, .. } = &*self.container;
+        let is_short_of_credit = self.in_flight > usize::from(spare_credit / 2);
+        Some(if self.in_flight >= self.prefetch.into() && backlog.lock().is_starved() {
+            Duration::ZERO
+        } else if is_short_of_credit || plan.acks_first || self.container.is_awaited() {
+            ack_timer::TIGHT
+        } else if acks < self.in_flight {
+            ack_timer::RELAXED
+        } else {
+            ack_timer::BEFORE_EMPTYING
         })
     }
 
