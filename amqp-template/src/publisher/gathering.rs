@@ -3,7 +3,9 @@
 //! That thread frees what callers allocate, so while both run they queue for the allocator's lock. A lone send is
 //! written at once. During a flood, callers first get the turns in which to finish.
 
-use std::{pin::pin, task::Context};
+use std::task::Context;
+
+use futures::{FutureExt, future::BoxFuture};
 
 /// This many sends between two turns of the publisher are a flood.
 const FLOOD: usize = 32;
@@ -15,6 +17,7 @@ pub(super) const MOST_UNWRITTEN: u64 = 512;
 #[derive(Default)]
 pub(super) struct Gathering {
     turns_left: u8,
+    next_turn: Option<BoxFuture<'static, ()>>,
 }
 
 impl Gathering {
@@ -22,6 +25,7 @@ impl Gathering {
     pub(super) fn goes_on(&mut self, arrived: usize, cx: &mut Context<'_>) -> bool {
         self.turns_left = if arrived >= FLOOD { QUIET_TURNS } else { self.turns_left.saturating_sub(1) };
         // Unlike a plain wake-up, this lets other tasks go first, and leaves idle workers asleep.
-        self.turns_left > 0 && pin!(tokio::task::yield_now()).poll(cx).is_pending()
+        self.next_turn = (self.turns_left > 0).then(|| tokio::task::yield_now().boxed());
+        self.next_turn.as_mut().is_some_and(|turn| turn.poll_unpin(cx).is_pending())
     }
 }
