@@ -25,6 +25,11 @@ pub enum Client {
 }
 
 impl Client {
+    /// The ruststream contender makes its calls without confirms.
+    pub fn takes_part_in(self, scenario: Scenario) -> bool {
+        (self, scenario) != (Self::Ruststream, Scenario::ConfirmedRpc)
+    }
+
     /// Clients that wait for a write at each message are several times slower, so they get a share of the messages
     /// that takes about as long.
     pub fn share_of(self, count: u64, scenario: Scenario) -> u64 {

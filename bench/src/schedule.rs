@@ -90,7 +90,7 @@ impl Session<'_> {
                 self.step(&label, || measure::load(broker, &load))?
             }
             method => {
-                for contender in contenders {
+                for contender in contenders.iter_mut().filter(|contender| contender.client.takes_part_in(scenario)) {
                     let name = contender.client.name();
                     let count = self.options.count.unwrap_or(contender.client.share_of(usual, scenario));
                     let sample = self.step(&format!("{label}, {name}"), || match method {

@@ -110,7 +110,24 @@ async fn call(
     Ok(receive(&mut replies).await?.1)
 }
 
+/// With confirms, another task awaits them and acknowledges, so that no request waits for the last reply's confirm.
 async fn answer(server: Link, total: u64, ack_every: u64) -> Result<()> {
+    let (channel, confirming) = (server.channel.clone(), server.channel.status().confirm());
+    let settle = async move |(answered, tag, confirm): (u64, u64, PublisherConfirm)| {
+        ensure!(!confirm.await?.is_nack(), "a reply was refused");
+        if answered % ack_every == 0 || answered == total {
+            channel.basic_ack(tag, BasicAckOptions { multiple: ack_every > 1 }).await?;
+        }
+        Ok(())
+    };
+    let (unconfirmed, mut replies) = mpsc::unbounded_channel();
+    let settle_later = settle.clone();
+    let settler = tokio::spawn(async move {
+        while let Some(reply) = replies.recv().await {
+            settle_later(reply).await?;
+        }
+        anyhow::Ok(())
+    });
     let mut requests = server.subscribe().await?;
     for answered in 1..=total {
         let (request, order) = receive(&mut requests).await?;
@@ -118,10 +135,10 @@ async fn answer(server: Link, total: u64, ack_every: u64) -> Result<()> {
         let correlation_id = request.properties.correlation_id().clone().context("a request has no correlation id")?;
         let properties = BasicProperties::default().with_correlation_id(correlation_id);
         let confirm = server.publish(reply_to.as_str(), &order, properties).await?;
-        ensure!(!confirm.await?.is_nack(), "a reply was refused");
-        if answered % ack_every == 0 || answered == total {
-            server.channel.basic_ack(request.delivery_tag, BasicAckOptions { multiple: ack_every > 1 }).await?;
-        }
+        let reply = (answered, request.delivery_tag, confirm);
+        if confirming { unconfirmed.send(reply)? } else { settle(reply).await? }
     }
+    drop(unconfirmed);
+    settler.await??;
     server.close().await
 }
