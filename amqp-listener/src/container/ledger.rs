@@ -229,6 +229,24 @@ mod tests {
     }
 
     #[test]
+    fn only_acks_that_do_not_fill_a_batch_may_wait() {
+        let mut ledger = Ledger::new(None);
+        ledger.set_full_batch(3);
+        let mut tags = 1..;
+        let mut settle = |ledger: &mut Ledger, how| {
+            ledger.receive(tags.next().unwrap()).settle(how);
+            ledger.unwritten()
+        };
+        let states = [Settlement::Ack; 3].map(|how| settle(&mut ledger, how));
+        assert_eq!(states, [Unwritten::Acks(1), Unwritten::Acks(2), Unwritten::Due]);
+        for how in [Settlement::Reject, Settlement::Requeue, Settlement::HandBack] {
+            ledger.take_frames();
+            assert_eq!(ledger.unwritten(), Unwritten::Nothing);
+            assert_eq!(settle(&mut ledger, how), Unwritten::Due);
+        }
+    }
+
+    #[test]
     fn a_batch_message_goes_back_if_any_part_does() {
         let mut ledger = Ledger::new(None);
         let mut parts: Vec<_> = ledger.receive(1).split(3).collect();
