@@ -54,6 +54,8 @@ impl Home {
 impl Drop for Home {
     /// A plain drop waits, which panics inside another runtime.
     fn drop(&mut self) {
-        self.own.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.own.take() {
+            runtime.shutdown_background();
+        }
     }
 }
