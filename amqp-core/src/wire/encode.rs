@@ -3,17 +3,17 @@
 use std::time::{Duration, SystemTime};
 
 use super::{MAX_NESTING, flag, short_string::unescape, sized};
-use crate::{DeliveryMode, Message, MessageProperties, Table, Value};
+use crate::{DeliveryMode, MessageProperties, Table, Value};
 
 /// RabbitMQ's limit.
 const MAX_EXPIRATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 /// Appends what lapin is given as the body: the size of the properties, the properties, and the body itself. The error
 /// says which property cannot be sent.
-pub(crate) fn encode_content(message: &Message, out: &mut Vec<u8>) -> Result<(), String> {
-    sized(out, |out| write_properties(out, &message.properties))?;
-    out.reserve_exact(message.body.len());
-    out.extend_from_slice(&message.body);
+pub(crate) fn encode_content(properties: &MessageProperties, body: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+    sized(out, |out| write_properties(out, properties))?;
+    out.reserve_exact(body.len());
+    out.extend_from_slice(body);
     Ok(())
 }
 

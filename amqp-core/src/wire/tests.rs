@@ -101,7 +101,7 @@ fn properties_reach_their_header_wherever_writes_are_split() {
     let (mut from_lapin, mut expected) = (Vec::new(), Vec::new());
     for body in [&b""[..], b"a", b"abc", b"abcdefghijklmnopq"] {
         let (message, mut content) = (crate::Message::new(body), Vec::new());
-        encode_content(&message, &mut content).unwrap();
+        encode_content(&message.properties, body, &mut content).unwrap();
         from_lapin.extend([content_frames(b"\0\0", &content, 10), frame(8, b"")].concat());
 
         let (first, rest) = body.split_at(body.len().min(3));
