@@ -1,8 +1,11 @@
 //! The runtime that watches a socket and runs its reader.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, thread};
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    sync::oneshot,
+};
 
 use super::{
     Purpose, open_transport,
@@ -36,7 +39,11 @@ impl Home {
                 _ = state.ended() => Err(io::ErrorKind::ConnectionAborted.into()),
             }
         };
-        tokio::task::spawn_blocking(move || home.block_on(connect).map(|transport| (home, transport))).await?
+        // Not on the app's blocking pool, which blocking handlers may have filled.
+        let (report, connected) = oneshot::channel();
+        thread::Builder::new()
+            .spawn(move || drop(report.send(home.block_on(connect).map(|transport| (home, transport)))))?;
+        connected.await.map_err(io::Error::other)?
     }
 
     pub(super) fn handle(&self) -> &Handle {

@@ -81,3 +81,20 @@ async fn an_app_that_outlives_its_runtime_holds_no_messages(rabbit: Rabbit) -> a
     until_depth(&rabbit, WORK, 3).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_listener_comes_back_while_the_blocking_pool_is_full(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).max_blocking_threads(1).enable_all().build()?;
+    let (listener, mut puppet) = puppet();
+    let _app = runtime.spawn(RabbitApp::new(rabbit.config()).listener(listener).start()).await??;
+    let (_release, released) = std::sync::mpsc::channel::<()>();
+    runtime.spawn_blocking(move || released.recv());
+    send(&rabbit, [7]).await;
+    let interrupted = puppet.next().await;
+    broker.drop_connections().await;
+    drop(interrupted);
+    assert!(puppet.next().await.info.redelivered);
+    runtime.shutdown_background();
+    Ok(())
+}
