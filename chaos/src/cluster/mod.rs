@@ -6,7 +6,7 @@ use std::{ops::Range, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 pub(crate) use nodes::{Nodes, PORTS};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{run::Run, script::Script};
 
@@ -16,6 +16,7 @@ const ALARM_IN_TENTH: usize = 4;
 const ALARM_LASTS: Duration = Duration::from_secs(5);
 /// RabbitMQ loses a quorum queue whose nodes are all killed right after it was declared, whatever the client.
 const QUEUES_ON_DISK: Duration = Duration::from_secs(5);
+const FORGETTING_TAKES: Duration = Duration::from_secs(60);
 const DELAYED_BATCH: usize = 1_000;
 
 #[derive(clap::Args)]
@@ -109,7 +110,27 @@ async fn disturb_delays(run: &mut Run, nodes: &Nodes) -> Result<()> {
     let leader = PORTS.into_iter().find(leads).with_context(|| format!("{top_level} has no leader in {leaders}"))?;
     send_batch(run, 2).await?;
     nodes.on(leader, "clean").await?;
-    check_pending(run, 2, &format!("killed node {leader}, the leader of {top_level}, and deleted its data"))
+    check_pending(run, 2, &format!("killed node {leader}, the leader of {top_level}, and deleted its data"))?;
+
+    // The delays have to come due with no help from an operator.
+    sleep(Duration::from_millis(run.script.delay_ms.end)).await;
+    forget(run, nodes, leader).await
+}
+
+/// A quorum queue counts the consumers of a lost node until some seconds after the cluster has forgotten it.
+async fn forget(run: &Run, nodes: &Nodes, lost: u16) -> Result<()> {
+    let survivor = PORTS.into_iter().find(|port| *port != lost).context("no node is left")?;
+    let suspects = async || {
+        let consumers = nodes.ctl(survivor, &["list_consumers", "activity_status"]).await?;
+        anyhow::Ok(consumers.matches("suspected_down").count())
+    };
+    run.log(format_args!("forgetting node {lost}, and {} consumers on it", suspects().await?));
+    nodes.ctl(survivor, &["forget_cluster_node", &nodes::name(lost)]).await?;
+    let deadline = Instant::now() + FORGETTING_TAKES;
+    while suspects().await? > 0 {
+        ensure!(Instant::now() < deadline, "RabbitMQ still lists consumers of node {lost}");
+    }
+    Ok(())
 }
 
 async fn send_batch(run: &mut Run, batch: usize) -> Result<()> {
