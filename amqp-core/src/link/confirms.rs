@@ -26,7 +26,7 @@ impl ConfirmChannel {
 
     /// Queues the frames until the next [`Self::flush`] at the latest. After an error nothing was sent.
     pub fn publish(&self, publication: &Publication) -> Result<(), BrokerError> {
-        self.0.write(publication)?.now_or_never().transpose().map(drop).map_err(broker_error)
+        self.0.write(publication)?.now_or_never().transpose().map(drop).map_err(unsent)
     }
 
     /// Has what is queued on the connection written, without waiting for that.
@@ -37,5 +37,29 @@ impl ConfirmChannel {
     /// What the broker has said since the last call, in its order.
     pub fn poll_signals(&self, cx: &Context<'_>) -> Poll<Vec<Signal>> {
         self.0.0.mailbox.poll(cx)
+    }
+}
+
+/// If the channel closes just then, lapin gives the broker's reason, which is about an earlier publish.
+fn unsent(error: lapin::Error) -> BrokerError {
+    match broker_error(error) {
+        refusal @ BrokerError::Refused { .. } => BrokerError::Disconnected(refusal.to_string()),
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lapin::{
+        ErrorKind,
+        protocol::{AMQPError, AMQPSoftError},
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_publish_that_meets_the_refusal_of_another_is_worth_repeating() {
+        let refusal = AMQPError::new(AMQPSoftError::NOTFOUND.into(), "no exchange 'other'".into());
+        assert!(unsent(ErrorKind::ProtocolError(refusal).into()).is_transient());
     }
 }

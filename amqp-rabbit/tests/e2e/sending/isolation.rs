@@ -131,3 +131,22 @@ async fn headers_around_the_frame_limit_are_either_delivered_or_refused(rabbit: 
     assert_eq!(depth(&template, "good").await as usize, fitting);
     Ok(())
 }
+
+/// A race: lapin's copy of a large body often takes long enough for the channel to close meanwhile.
+#[rabbit_test(multi_thread)]
+async fn a_send_that_is_written_as_its_channel_closes_is_not_the_refused_one(rabbit: Rabbit) -> Result<()> {
+    let template = connect(rabbit.config(), &[]).await?;
+    let doomed = || template.convert_and_send("doomed", "", &0).allow_unroutable();
+    let innocent = || template.send("amq.fanout", "", Message::new(vec![1; 4 << 20])).allow_unroutable();
+    for _ in 0..20 {
+        rabbit.admin().declare(fanout("doomed")).await?;
+        innocent().await?;
+        doomed().await?;
+        rabbit.admin().delete_exchange("doomed").await?;
+
+        let refused = doomed().enqueue().await;
+        innocent().await?;
+        assert_eq!(verdict(&refused.await), "404");
+    }
+    Ok(())
+}
