@@ -121,6 +121,19 @@ fn a_header_whose_body_lapin_dropped_leaves_the_next_frame_alone() {
 }
 
 #[test]
+fn nothing_follows_a_close_ok_on_its_channel_until_that_is_opened_again() {
+    let [close_ok, open, publish] = [&b"\0\x14\0\x29"[..], b"\0\x14\0\x0a\0", b"\0\x3c\0\x28\0\0\0\x01k\0"]
+        .map(|method| frame(FRAME_METHOD, method));
+    let (content, mut elsewhere) = (content_frames(b"\0\0", b"\0\0\0\x02\0\0body", 8), publish.clone());
+    elsewhere[2] += 1;
+    let from_lapin = [&close_ok[..], &publish, &content, &elsewhere, &publish, &open, &publish].concat();
+    let expected = [close_ok, elsewhere, open, publish].concat();
+    for size in 1..from_lapin.len() {
+        assert_eq!(rewritten_in_pieces(&from_lapin, size), expected, "in writes of {size}");
+    }
+}
+
+#[test]
 fn a_return_is_taken_out_of_the_stream() {
     let method = frame(FRAME_METHOD, b"\0\x3c\0\x32\x01\x38\x08NO_ROUTE\x01e\x01k");
     let frames = [method, content_header(2, b"\0\0"), frame(FRAME_BODY, b"a"), frame(FRAME_BODY, b"b")].concat();
