@@ -53,7 +53,7 @@ impl Scenario {
             Self::HundredQueues => "Broker, publish to ack, 100 queues",
             Self::LargeBodies => "Broker, publish to ack, 64 KiB",
             Self::BrokerStart => "Broker start to first connection",
-            Self::RabbitTest => "A whole #[rabbit_test], debug build, beside RabbitMQ's start",
+            Self::RabbitTest => "A whole #[rabbit_test] (debug), beside RabbitMQ's start",
         }
     }
 
