@@ -1,6 +1,6 @@
-//! Why a connection could not be opened, and why a call on one failed.
+//! Why a connection could not be opened.
 
-use std::time::Duration;
+use std::path::PathBuf;
 
 use crate::ConfigError;
 
@@ -47,78 +47,19 @@ pub enum ConnectError {
     /// The credentials provider failed. It is asked again at the next attempt.
     #[error("the credentials provider failed: {0}")]
     Credentials(String),
+    /// The password file could not be read. It is read again at the next attempt.
+    #[error("cannot take the password from {}: {cause}. Check `password-file`", path.display())]
+    PasswordFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
 }
 
 impl ConnectError {
     /// Whether waiting may help.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Credentials(_))
-    }
-}
-
-/// Why a call to the broker failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum BrokerError {
-    /// The broker closed the channel or the connection.
-    #[error("the broker answered {code} {text}")]
-    Refused {
-        /// The AMQP reply code, such as 403, 404 or 406.
-        code: u16,
-        /// The broker's reply text.
-        text: String,
-    },
-    /// The call cannot be put on the wire. Nothing was sent.
-    #[error("{0}")]
-    Invalid(String),
-    /// There is no connection. One is being opened.
-    #[error("not connected: {0}")]
-    Disconnected(String),
-    /// The broker blocks publishers, because it is short of memory or disk.
-    #[error("the broker is blocking publishers: {0}")]
-    Blocked(String),
-    /// The broker did not answer in time.
-    #[error("no answer from the broker within {0:?}")]
-    TimedOut(Duration),
-    /// The broker cancelled a consumer.
-    #[error("the broker cancelled the consumer: its queue is gone, or it took too long to ack")]
-    Cancelled,
-    /// The connection has as many channels as it may.
-    #[error("the connection has no free channel; raise channel_max")]
-    NoFreeChannel,
-    /// The app or template was shut down.
-    #[error("the connection was shut down")]
-    Closed,
-}
-
-impl BrokerError {
-    /// The broker's reply code, if it gave one.
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            _ => None,
-        }
-    }
-
-    /// Whether the same call may work on a later connection.
-    pub fn is_transient(&self) -> bool {
-        const CONNECTION_FORCED: u16 = 320;
-        const INTERNAL_ERROR: u16 = 541;
-        match self {
-            // RabbitMQ says this when one of its processes crashes, and also of a feature that it has turned off.
-            Self::Refused { code: INTERNAL_ERROR, text } => !text.contains("deprecated"),
-            Self::Refused { code, .. } => *code == CONNECTION_FORCED,
-            Self::Invalid(_) | Self::Closed => false,
-            Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::Cancelled | Self::NoFreeChannel => {
-                true
-            }
-        }
-    }
-
-    pub(crate) fn cause(&self) -> String {
-        match self {
-            Self::Disconnected(cause) => cause.clone(),
-            other => other.to_string(),
-        }
+        matches!(self, Self::Unreachable { .. } | Self::Credentials(_) | Self::PasswordFile { .. })
     }
 }

@@ -1,51 +1,32 @@
-//! Messages, topology, configuration and the supervised connection of amqp-rabbit.
+//! Messages, converters, topology, configuration and the supervised connections of amqp-rabbit.
+//!
+//! Most programs depend on `amqp-rabbit`, which re-exports what is at the top of this crate. The modules are what the
+//! template and the listeners are built on.
 
 mod admin;
-mod backoff;
 mod config;
-mod connection;
+pub mod connection;
 mod convert;
 mod error;
-mod event;
-mod health;
-mod link;
 mod message;
+pub mod time;
 mod topology;
-mod wire;
+pub mod wire;
 
+pub use admin::{AdminError, QueueInfo, RabbitAdmin};
+pub use amqp_transport::{Address, BrokerError, RawChannel, Refusal, TlsSettings};
 pub use config::{
-    AckMode, Address, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
-    ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
+    AckMode, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, ListenerSettings,
+    RabbitConfig, RetryPolicy, TemplateSettings, TopologyMode, parse,
 };
+pub use connection::{ConnectionHealth, ConnectionRole};
 pub use convert::{
     Compress, ConversionError, Converters, DecodeTarget, Decompress, Encodable, MessageConverter, MessagePostProcessor,
     TYPE_ID_HEADER, batch,
 };
+pub use error::ConnectError;
 pub use message::{BoxError, Death, DeliveryInfo, DeliveryMode, FromValue, Message, MessageProperties, Table, Value};
 pub use topology::{
     Binding, BindingBuilder, BindingRule, Destination, Exchange, ExchangeBuilder, ExchangeKind, InvalidTopology,
     Overflow, Queue, QueueBuilder, Topology,
 };
-
-pub use admin::{AdminError, QueueInfo, RabbitAdmin};
-pub use connection::ConnectionRole;
-pub use error::{BrokerError, ConnectError};
-pub use event::{Event, Events};
-pub use health::{ConnectionHealth, Health, ListenerHealth, ListenerState};
-pub use link::RawChannel;
-pub use wire::Returned;
-
-use internal::{Backoff, Connections, deadline};
-
-/// What the other crates of the framework build on. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::{
-        backoff::{Backoff, deadline, pause_after_short_life},
-        connection::{Connection, Connections},
-        link::{
-            Channel, ConfirmChannel, ConsumeOptions, Consumer, Errand, Link, Publication, Settlement, open_transport,
-        },
-        wire::{Incoming, Signal, fold_headers, unfold_headers},
-    };
-}

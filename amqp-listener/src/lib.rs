@@ -12,26 +12,20 @@ mod delivery;
 mod extract;
 mod handler;
 mod listener;
-#[doc(hidden)]
 pub mod macro_support;
 mod recoverer;
 
-pub use amqp_core::*;
 pub use amqp_macros::{rabbit_handler, rabbit_listener};
-pub use amqp_template::*;
 pub use app::{AppHandle, ListenerHandle, RabbitApp, RunningApp, ShutdownError, StartError};
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
+pub use container::Probe;
 pub use delivery::Delivery;
 pub use extract::{AckError, Acknowledgment, Batch, FromDelivery, Header, NamedHeader, Needs, Payload, Settled, State};
 pub use handler::{
     Blocking, ByType, Disposition, Handler, HandlerError, HandlerResult, IntoOutcome, Middleware, Next, Outcome,
     blocking,
 };
-pub use listener::{Listener, Names, Setting, StreamOffset};
+pub use listener::{Given, Listener, Names, Setting, StreamOffset};
 pub use macro_support::{SharedListener, SharedListeners};
 pub use recoverer::{Park, Recovered, Recoverer, Reject, Republish};
-
-// Both crates above have one of this name, and neither is for users.
-#[allow(hidden_glob_reexports)]
-mod internal {}

@@ -5,7 +5,10 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use crate::{FromDelivery, IntoOutcome, Listener, Value};
+use amqp_core::Value;
+pub use amqp_core::{BindingBuilder, ExchangeBuilder, QueueBuilder, Table, Topology};
+
+use crate::{FromDelivery, Given, IntoOutcome, Listener, Setting};
 
 /// Lets `listeners()` of a `#[rabbit_listener] impl` be called on an [`Arc`] that other code shares.
 pub trait SharedListeners {
@@ -72,3 +75,31 @@ pub fn sendable<F: Future + Send>(future: F) -> impl Future<Output = F::Output> 
 pub fn entry(name: impl Into<String>, value: impl Into<Value>) -> (String, Value) {
     (name.into(), value.into())
 }
+
+/// What an option of the attribute may give for a number of handlers or messages: any integer, or text.
+///
+/// The attribute checks a literal itself. Another expression that is out of range fails the start.
+#[diagnostic::on_unimplemented(message = "expected a number or a string, found `{Self}`", label = "not a count")]
+pub trait Count {
+    /// The value as the listener's method takes it.
+    fn into_count(self) -> Given<u16>;
+}
+
+macro_rules! counts {
+    (numbers: $($number:ty),+; texts: $($text:ty),+) => {
+        $(#[diagnostic::do_not_recommend]
+        impl Count for $number {
+            fn into_count(self) -> Given<u16> {
+                u16::try_from(self).map_or_else(|_| Given::Text(self.to_string()), Given::Value)
+            }
+        })+
+        $(#[diagnostic::do_not_recommend]
+        impl Count for $text {
+            fn into_count(self) -> Given<u16> {
+                self.into_given()
+            }
+        })+
+    };
+}
+
+counts!(numbers: u8, u16, u32, u64, usize, i32, i64; texts: &str, String);

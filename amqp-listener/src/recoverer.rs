@@ -9,7 +9,7 @@ use async_trait::async_trait;
 /// While it fails, the delivery stays unacked, it is called again with back-off, and the listener is unhealthy.
 ///
 /// ```
-/// # use amqp_listener::*;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
 /// struct AlertAndPark;
 ///
 /// #[async_trait]

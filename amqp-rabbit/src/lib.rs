@@ -34,14 +34,58 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `config-files` (default) | [`RabbitConfig`] from YAML, TOML and `.properties` files |
 //! | `tls` (default) | `amqps`, by rustls |
 //! | `test` | The `test` module: `#[rabbit_test]`, its helpers and the bundled broker |
 //! | `console` | `test`, and the broker's web console |
 //! | `opentelemetry` | W3C trace context in message headers |
 //! | `cli` | The `amqp-rabbit` command |
 
-pub use amqp_listener::*;
-
 pub mod prelude;
 #[cfg(feature = "test")]
 pub mod test;
+
+// Configuration.
+pub use amqp_core::{
+    AckMode, Address, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
+    ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
+};
+#[cfg(feature = "tls")]
+pub use amqp_transport::rustls;
+
+// Messages and their conversion.
+pub use amqp_core::{
+    BoxError, Compress, ConversionError, Converters, Death, DecodeTarget, Decompress, DeliveryInfo, DeliveryMode,
+    Encodable, FromValue, Message, MessageConverter, MessagePostProcessor, MessageProperties, TYPE_ID_HEADER, Table,
+    Value, batch,
+};
+pub use amqp_listener::Bytes;
+
+// Topology.
+pub use amqp_core::{
+    AdminError, Binding, BindingBuilder, BindingRule, Destination, Exchange, ExchangeBuilder, ExchangeKind,
+    InvalidTopology, Overflow, Queue, QueueBuilder, QueueInfo, RabbitAdmin, RawChannel, Topology,
+};
+
+// Sending, polling and requests.
+pub use amqp_template::{
+    Confirm, MAX_DELAY, PendingSend, RabbitTemplate, ReceiveBuilder, ReceiveError, RemoteError, Reply, RequestError,
+    Returned, SendBuilder, SendError, Transaction,
+};
+
+// Listeners, and what their handlers take and return.
+pub use amqp_listener::{
+    AckError, Acknowledgment, Batch, Blocking, ByType, Delivery, FromDelivery, Given, Handler, HandlerResult, Header,
+    IntoOutcome, Listener, Middleware, NamedHeader, Names, Needs, Next, Outcome, Payload, Setting, Settled,
+    SharedListener, SharedListeners, State, StreamOffset, async_trait, blocking, macro_support, rabbit_handler,
+    rabbit_listener,
+};
+
+// Failures.
+pub use amqp_listener::{Disposition, HandlerError, Park, Recovered, Recoverer, Reject, Republish};
+pub use amqp_template::{DeadLetter, DeadLetters, FailedMessage, Replayed};
+
+// Running an app.
+pub use amqp_core::{BrokerError, ConnectError, ConnectionHealth, ConnectionRole, Refusal};
+pub use amqp_listener::{AppHandle, ListenerHandle, RabbitApp, RunningApp, ShutdownError, StartError};
+pub use amqp_template::{Event, Events, Health, ListenerHealth, ListenerState};

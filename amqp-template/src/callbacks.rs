@@ -8,14 +8,13 @@ use std::{
     },
 };
 
-use amqp_core::Returned;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     runtime::Handle,
     sync::{mpsc, oneshot},
 };
 
-use crate::SendError;
+use crate::{Returned, SendError};
 
 /// Callbacks that may wait for their turn. Past it they are skipped, since sends must not wait for them.
 const MAX_WAITING: usize = 1 << 18;

@@ -5,7 +5,8 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::{ConversionError, Message, internal::Publication};
+use amqp_core::{ConversionError, Message, wire};
+use amqp_transport::Publication;
 use tokio::{sync::oneshot, time::Instant};
 use tracing::Span;
 
@@ -57,12 +58,12 @@ impl Draft {
         }
         trace::propagate_trace(span, message);
         match delay::take(message).map_err(Failure::invalid)? {
-            None => Publication::new(&route.exchange, &route.routing_key, message, *mandatory)
+            None => wire::encode(&route.exchange, &route.routing_key, message, *mandatory)
                 .map(Some)
                 .map_err(Failure::Stopped),
             // Boxed, so that the future of every send is not as large as this one.
             Some(delay) => {
-                Box::pin(delay::route(&template.0.engine, route, message, *mandatory, delay, deadline)).await
+                Box::pin(delay::route(&template.0.shared, route, message, *mandatory, delay, deadline)).await
             }
         }
     }
@@ -83,9 +84,14 @@ impl Draft {
         let Route { exchange, routing_key } = &self.route;
         let entry = match prepared {
             Ok(Some(publication)) => {
-                let is_diverted = delay::level_of(publication.exchange()).is_some();
-                let mut entry = Entry::new(publication, report, deadline, request);
-                entry.destination = is_diverted.then(|| self.route.clone().into());
+                let mut entry = Entry::new(publication, report, deadline);
+                entry.request = request;
+                if let Ok(message) = &self.message {
+                    entry.user_id = message.properties.user_id.as_deref().map(Box::from);
+                }
+                if entry.ladder_level.is_some() {
+                    entry.destination = Some(Box::new(self.route.clone()));
+                }
                 entry
             }
             nothing_to_send => {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use amqp_core::{BrokerError, ConversionError, Returned};
+use amqp_core::{BrokerError, ConversionError};
 
-use crate::RemoteError;
+use crate::{RemoteError, Returned};
 
 /// Why a send did not end with the message in a queue.
 ///

@@ -12,9 +12,12 @@ mod options;
 mod pending;
 mod publisher;
 mod receive;
+mod receive_pool;
 mod report;
+mod returned;
 mod rpc;
 mod send;
+mod status;
 mod template;
 mod trace;
 mod transaction;
@@ -22,19 +25,13 @@ mod transaction;
 pub use callbacks::Confirm;
 pub use delay::MAX_DELAY;
 pub use error::{ReceiveError, RequestError, SendError};
-pub use failed::{DeadLetter, DeadLetters, FailedMessage, Replayed};
+pub use failed::{ANONYMOUS_PARKING, DeadLetter, DeadLetters, FailedMessage, Replayed, parking_queue};
 pub use pending::PendingSend;
-pub use receive::ReceiveBuilder;
+pub use receive::{ReceiveBuilder, read_delivery};
+pub use returned::Returned;
 pub use rpc::{RemoteError, Reply};
 pub use send::SendBuilder;
+pub use status::{Event, Events, Health, ListenerHealth, ListenerState};
 pub use template::RabbitTemplate;
+pub use trace::continue_trace;
 pub use transaction::Transaction;
-
-/// What the listener crate builds on. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::{
-        failed::{ANONYMOUS_PARKING, parking_queue, restore},
-        trace::continue_trace,
-    };
-}

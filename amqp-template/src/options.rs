@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use amqp_core::{ConversionError, Converters, Decompress, Message, MessagePostProcessor, Returned, TemplateSettings};
+use amqp_core::{ConversionError, Converters, Decompress, Message, MessagePostProcessor, TemplateSettings};
 
 use crate::{
-    Confirm, RabbitTemplate,
+    Confirm, RabbitTemplate, Returned,
     callbacks::{Callbacks, Runner, callback},
 };
 
@@ -46,7 +46,7 @@ impl RabbitTemplate {
     }
 
     fn with_callbacks(self, change: impl FnOnce(&mut Callbacks)) -> Self {
-        let runner = self.0.engine.callback_runner.get_or_init(Runner::spawn).clone();
+        let runner = self.0.shared.callback_runner.get_or_init(Runner::spawn).clone();
         let none = Callbacks { on_confirm: None, on_return: None, runner };
         self.with(|options| change(Arc::make_mut(options.callbacks.get_or_insert(Arc::new(none)))))
     }
@@ -122,18 +122,16 @@ impl RabbitTemplate {
     }
 
     /// Whether [`Self::process_received`] could change the message.
-    #[doc(hidden)]
     pub fn would_process(&self, message: &Message) -> bool {
         !self.0.options.after_receive.is_empty() || Decompress::applies_to(message)
     }
 
-    #[doc(hidden)]
+    /// Whether it was given any [`after_receive`](Self::after_receive) post-processor.
     pub fn has_after_receive(&self) -> bool {
         !self.0.options.after_receive.is_empty()
     }
 
-    /// Runs the after-receive post-processors.
-    #[doc(hidden)]
+    /// Does to a message what a receive does: runs the after-receive post-processors, and then decompresses it.
     pub fn process_received(&self, message: &mut Message) -> Result<(), ConversionError> {
         let Options { after_receive, decompress, .. } = &self.0.options;
         let processed = after_receive.iter().try_for_each(|processor| processor.process(message));

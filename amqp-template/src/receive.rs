@@ -1,11 +1,9 @@
 //! Polling a queue for one message.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use amqp_core::{
-    BrokerError, ConversionError, Converters, Message,
-    internal::{Channel, Errand, Incoming, Settlement, deadline},
-};
+use amqp_core::{BrokerError, ConversionError, Converters, Message, time::deadline, wire::Incoming};
+use amqp_transport::{Channel, Delivery, Settlement};
 use futures::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
 use tokio::{sync::oneshot, time::Instant};
@@ -20,6 +18,13 @@ use crate::{
 /// An empty queue is asked again at least this often. A consumer would hear sooner, but cancelling it would delete an
 /// auto-delete queue, and would take a turn from a single active consumer.
 const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(20);
+
+/// Reads a delivery from `queue`, and makes one that came by delay, retry or replay look as it was first sent.
+pub fn read_delivery(delivery: Delivery, queue: Arc<str>) -> Incoming {
+    let mut incoming = Incoming::decode(delivery, queue);
+    restore(&mut incoming);
+    incoming
+}
 
 pub(crate) type Decode<T> = fn(&Converters, Message) -> Result<T, ConversionError>;
 
@@ -109,13 +114,16 @@ impl<T> ReceiveBuilder<T> {
 
     async fn fetch(&self, queue: &str) -> Result<Option<(Fetched, Lending)>, BrokerError> {
         let connections = self.template.connections();
-        let link = connections.consuming().link_by(deadline(connections.config().connection.rpc_timeout)).await?;
-        let (template, queue, (hand_over, handed)) = (self.template.clone(), queue.to_owned(), oneshot::channel());
+        let give_up = deadline(connections.config().connection.rpc_timeout);
+        let connection = connections.consuming().connected_by(give_up).await?;
+        let template = self.template.clone();
+        let queue = Arc::<str>::from(queue);
+        let (hand_over, handed) = oneshot::channel();
         // The channel stays ours until the message is settled: another call could make the broker close it.
-        let lend = async move |channel: Channel| {
+        let lend = async move |channel: Arc<Channel>| {
             let got = if hand_over.is_closed() { None } else { channel.get(&queue).await? };
-            let Some(mut incoming) = got else { return Ok(()) };
-            restore(&mut incoming);
+            let Some(delivery) = got else { return Ok(()) };
+            let incoming = read_delivery(delivery, queue);
             let (acked, was_acked) = oneshot::channel();
             drop(hand_over.send(Fetched { channel: channel.clone(), incoming: incoming.clone(), acked }));
             if was_acked.await.is_err() {
@@ -125,7 +133,8 @@ impl<T> ReceiveBuilder<T> {
             }
             Ok(())
         };
-        let lending = tokio::spawn(async move { link.with_channel(Errand::Receive, lend).await });
+        let shared = self.template.0.shared.clone();
+        let lending = tokio::spawn(async move { shared.receive_channels.with_channel(&connection, lend).await });
         match handed.await {
             Ok(fetched) => Ok(Some((fetched, lending))),
             Err(_) => lending.await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),
@@ -157,7 +166,7 @@ impl<T> ReceiveBuilder<T> {
 type Lending = tokio::task::JoinHandle<Result<(), BrokerError>>;
 
 struct Fetched {
-    channel: Channel,
+    channel: Arc<Channel>,
     incoming: Incoming,
     acked: oneshot::Sender<()>,
 }

@@ -2,9 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use amqp_core::{
-    ConversionError, DeliveryMode, Message, MessagePostProcessor, TYPE_ID_HEADER, Value, internal::deadline,
-};
+use amqp_core::{ConversionError, DeliveryMode, Message, MessagePostProcessor, TYPE_ID_HEADER, Value, time::deadline};
 use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
@@ -60,7 +58,7 @@ impl SendBuilder {
         let Self { template, draft, kind: () } = self;
         let deadline = deadline(draft.timeout.unwrap_or(template.connections().config().template.send_timeout));
         let span = draft.span("producer");
-        draft.submit(&template, &template.0.engine.publisher, deadline, span, None).await
+        draft.submit(&template, &template.0.shared.publisher, deadline, span, None).await
     }
 }
 

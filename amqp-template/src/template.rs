@@ -5,13 +5,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use amqp_core::{
-    ConnectError, ConversionError, Events, Health, Message, RabbitAdmin, RabbitConfig, batch, internal::Connections,
-};
+use amqp_core::{ConnectError, ConversionError, Message, RabbitAdmin, RabbitConfig, batch, connection::Connections};
 use serde::Serialize;
 
 use crate::{
-    SendBuilder, SendError, callbacks::Runner, delay::Ladder, options::Options, publisher::Publisher, rpc::Requests,
+    Event, Events, Health, SendBuilder, SendError, callbacks::Runner, delay::Ladder, options::Options,
+    publisher::Publisher, receive_pool::ReceivePool, rpc::Requests, status::EventBus,
 };
 
 /// Sends, receives and makes requests. Cheap to clone; clones share one connection and one order of sends.
@@ -35,44 +34,52 @@ pub struct RabbitTemplate(pub(crate) Arc<Inner>);
 
 #[derive(Clone)]
 pub(crate) struct Inner {
-    pub(crate) engine: Arc<Engine>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) options: Options,
 }
 
 /// What a template shares with those derived from it.
-pub(crate) struct Engine {
+pub(crate) struct Shared {
     pub(crate) connections: Connections,
     pub(crate) publisher: Publisher,
     pub(crate) requests: Requests,
     pub(crate) ladder: Arc<Ladder>,
+    pub(crate) receive_channels: ReceivePool,
     pub(crate) callback_runner: OnceLock<Runner>,
+    events: EventBus,
 }
 
 impl RabbitTemplate {
     /// Connects, waiting up to the configured `startup_timeout` for the broker. Bad credentials fail at once.
     pub async fn connect(config: RabbitConfig) -> Result<Self, ConnectError> {
-        let connections = Connections::new(config)?;
+        let template = Self::new(config)?;
+        let connections = template.connections();
         connections.publishing().open(connections.config().connection.startup_timeout).await?;
-        Ok(Self::over(connections))
+        Ok(template)
     }
 
-    #[doc(hidden)]
-    pub fn over(connections: Connections) -> Self {
+    /// A template that connects at its first use. It has to be made inside a tokio runtime.
+    pub fn new(config: RabbitConfig) -> Result<Self, ConnectError> {
+        let events = EventBus::new();
+        let bus = events.clone();
+        let connections = Connections::new(config, move |role, event| bus.on_connection_event(role, event))?;
         let options = Options::new(&connections.config().template);
         let ladder = Arc::<Ladder>::default();
-        let engine = Engine {
+        let shared = Shared {
             publisher: Publisher::spawn(connections.clone(), ladder.clone(), None),
             requests: Requests::default(),
             ladder,
+            receive_channels: ReceivePool::default(),
             callback_runner: OnceLock::new(),
+            events,
             connections,
         };
-        Self(Arc::new(Inner { engine: Arc::new(engine), options }))
+        Ok(Self(Arc::new(Inner { shared: Arc::new(shared), options })))
     }
 
-    #[doc(hidden)]
+    /// The supervised connections that it works on. An app's listeners share them.
     pub fn connections(&self) -> &Connections {
-        &self.0.engine.connections
+        &self.0.shared.connections
     }
 
     /// Sends a message as it is, with a unique `message_id` if it has none. See [`SendBuilder`] for the outcomes.
@@ -134,11 +141,11 @@ impl RabbitTemplate {
 
     /// Waits until every send so far has its outcome, and its callbacks have run. Do not call it from a callback.
     pub async fn flush(&self) {
-        let engine = &self.0.engine;
-        engine.publisher.flush().await;
-        if let Some(runner) = engine.callback_runner.get() {
+        let shared = &self.0.shared;
+        shared.publisher.flush().await;
+        if let Some(runner) = shared.callback_runner.get() {
             runner.flush().await;
-            engine.publisher.flush().await;
+            shared.publisher.flush().await;
         }
     }
 
@@ -163,7 +170,12 @@ impl RabbitTemplate {
 
     /// The lifecycle events from now on.
     pub fn events(&self) -> Events {
-        self.connections().events()
+        self.0.shared.events.subscribe()
+    }
+
+    /// Adds an event to every stream from [`events`](Self::events). Listeners tell of theirs this way.
+    pub fn emit(&self, event: Event) {
+        self.0.shared.events.emit(event);
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) fn propagate_trace(span: &Span, message: &mut Message) {
     let _ = (span, message);
 }
 
-/// Makes the span a child of the one that sent the message.
+/// Makes the span a child of the one that sent the message. Without the `opentelemetry` feature it does nothing.
 pub fn continue_trace(span: &Span, message: &Message) {
     #[cfg(feature = "opentelemetry")]
     w3c::extract(span, &message.properties.headers);

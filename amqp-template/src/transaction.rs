@@ -1,20 +1,21 @@
 //! Channel transactions.
 
-use std::fmt;
-
-use amqp_core::{
-    BrokerError, Message,
-    internal::{Channel, Incoming, Settlement, deadline},
+use std::{
+    fmt,
+    task::{Context, Poll, Waker},
 };
+
+use amqp_core::{BrokerError, Message, time::deadline, wire::Incoming};
+use amqp_transport::{Channel, Notice, Settlement};
 use futures::TryFutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    RabbitTemplate, ReceiveError, SendBuilder, SendError,
+    RabbitTemplate, ReceiveError, Returned, SendBuilder, SendError,
     draft::Route,
     error::Failure,
-    failed::{park_near_limit, restore},
-    receive::{Decode, as_message, as_value},
+    failed::park_near_limit,
+    receive::{Decode, as_message, as_value, read_delivery},
 };
 
 /// Sends and receives that take effect together at [`commit`](Self::commit), on a channel of their own.
@@ -50,8 +51,8 @@ pub struct Transaction {
 impl RabbitTemplate {
     /// Begins a transaction. During an outage it waits for the configured `send_timeout`.
     pub async fn transaction(&self) -> Result<Transaction, BrokerError> {
-        let link = self.connections().publishing().link_by(self.send_deadline()).await?;
-        let channel = link.channel().await?;
+        let connection = self.connections().publishing().connected_by(self.send_deadline()).await?;
+        let channel = connection.channel().await?;
         channel.begin_transactions().await?;
         Ok(Transaction { template: self.clone(), channel, last_route: Default::default(), spoilt: false })
     }
@@ -116,8 +117,8 @@ impl Transaction {
 
     async fn take<T: Send>(&mut self, queue: &str, decode: Decode<T>) -> Result<Option<T>, ReceiveError> {
         let got = self.channel.get(queue).await.map_err(|cause| ReceiveError::Broker { queue: queue.into(), cause })?;
-        let Some(mut incoming) = got else { return Ok(None) };
-        restore(&mut incoming);
+        let Some(delivery) = got else { return Ok(None) };
+        let incoming = read_delivery(delivery, queue.into());
         let Incoming { message, info, .. } = &incoming;
         match self.template.decode_received(message.clone(), decode) {
             Ok(value) => {
@@ -144,12 +145,14 @@ impl Transaction {
             return Err(self.error(Failure::Stopped(cause)));
         }
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
-        let returns =
-            self.channel.take_returns().into_iter().map(|returned| Err(SendError::Unroutable(returned.into())));
-        let callbacks = self.template.0.options.callbacks.as_ref();
-        let outcome = returns
-            .inspect(|outcome| callbacks.iter().for_each(|it| it.notify_return(outcome)))
-            .fold(Ok(()), Result::and);
+        let mut outcome = Ok(());
+        for returned in self.take_returns() {
+            let unroutable = Err(SendError::Unroutable(Box::new(returned)));
+            if let Some(callbacks) = &self.template.0.options.callbacks {
+                callbacks.notify_return(&unroutable);
+            }
+            outcome = outcome.and(unroutable);
+        }
         let _ = self.channel.close().await;
         outcome
     }
@@ -158,6 +161,17 @@ impl Transaction {
     pub async fn rollback(self) {
         // A channel that cannot be closed is gone, which has rolled it back too.
         let _ = self.channel.close().await;
+    }
+
+    fn take_returns(&self) -> Vec<Returned> {
+        let Poll::Ready(Ok(notices)) = self.channel.poll_notices(&Context::from_waker(Waker::noop())) else {
+            return Vec::new();
+        };
+        let returned = |notice| match notice {
+            Notice::Returned(returned) => Some(Returned::decode(*returned)),
+            Notice::Confirmed { .. } => None,
+        };
+        notices.into_iter().filter_map(returned).collect()
     }
 
     fn error(&self, failure: Failure) -> SendError {

@@ -1,4 +1,4 @@
-use crate::{BrokerError, InvalidTopology};
+use crate::{BrokerError, InvalidTopology, Refusal};
 
 /// Why a declaration or another call of [`RabbitAdmin`](crate::RabbitAdmin) failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -42,10 +42,8 @@ pub enum AdminError {
 
 impl AdminError {
     pub(crate) fn new(subject: String, cause: BrokerError) -> Self {
-        if let BrokerError::Refused { code: 406, text } = &cause
-            && let Some([argument, ours, existing]) = clash(text)
-        {
-            return Self::Conflict { subject, argument, ours, existing };
+        if let Some(Refusal::Inequivalent { argument, ours, existing }) = cause.refusal() {
+            return Self::Conflict { subject, argument: argument.into(), ours: ours.into(), existing: existing.into() };
         }
         match cause {
             BrokerError::Refused { code: 404, text } => Self::NotFound { subject, text },
@@ -53,8 +51,17 @@ impl AdminError {
         }
     }
 
-    /// The same failure, as the broker's.
-    #[doc(hidden)]
+    /// What the broker refused, if it is the broker that said no.
+    pub fn refusal(&self) -> Option<Refusal<'_>> {
+        match self {
+            Self::Invalid(_) => None,
+            Self::Conflict { argument, ours, existing, .. } => Some(Refusal::Inequivalent { argument, ours, existing }),
+            Self::NotFound { text, .. } => Some(Refusal::classify(404, text)),
+            Self::Broker { cause, .. } => cause.refusal(),
+        }
+    }
+
+    /// The same failure as a [`BrokerError`], for a send or a subscription that needed the declaration.
     pub fn into_broker_error(self) -> BrokerError {
         match self {
             Self::Invalid(invalid) => BrokerError::Invalid(invalid.to_string()),
@@ -67,11 +74,4 @@ impl AdminError {
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Broker { cause, .. } if cause.is_transient())
     }
-}
-
-/// Reads "inequivalent arg 'A' for queue 'Q' in vhost 'V': received X but current is Y".
-fn clash(text: &str) -> Option<[String; 3]> {
-    let (argument, rest) = text.split_once("inequivalent arg '")?.1.split_once('\'')?;
-    let (ours, existing) = rest.rsplit_once(": received ")?.1.split_once(" but current is ")?;
-    Some([argument, ours.trim_start_matches("the value "), existing.trim_start_matches("the value ")].map(String::from))
 }

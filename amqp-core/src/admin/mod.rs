@@ -1,19 +1,22 @@
 //! Declaring, deleting and inspecting topology.
 
+mod calls;
 mod declarer;
 mod error;
-mod framework;
+mod pool;
 
 use std::sync::atomic::Ordering;
 
+use amqp_transport::{QueueCounts, TopologyCall};
 pub(crate) use declarer::{Declarer, Scope};
 pub use error::AdminError;
+pub(crate) use pool::ChannelPool;
+use tokio::time::Instant;
 
 use crate::{
-    Backoff, Binding, BrokerError, ConnectError, Connections, RabbitConfig, RawChannel, Topology, TopologyMode,
-    connection::Declared,
-    deadline,
-    link::{Channel, Errand, Link},
+    Binding, ConnectError, RabbitConfig, RawChannel, Refusal, Topology, TopologyMode,
+    connection::{Connections, Declared, open_raw_channel},
+    time::{Backoff, deadline},
 };
 
 /// A queue's depth at one moment.
@@ -49,10 +52,21 @@ pub struct RabbitAdmin {
     connections: Connections,
 }
 
+/// What the admin asks of the broker. Each can be repeated.
+#[derive(Clone, Copy)]
+enum Request<'a> {
+    Apply(&'a Topology, TopologyMode),
+    Call(TopologyCall<'a>),
+}
+
 impl RabbitAdmin {
+    pub(crate) fn on(connections: Connections) -> Self {
+        Self { connections }
+    }
+
     /// Connects on its own. An app and a template each have an admin already.
     pub async fn connect(config: RabbitConfig) -> Result<Self, ConnectError> {
-        let connections = Connections::new(config)?;
+        let connections = Connections::new(config, |_, _| {})?;
         connections.consuming().open(connections.config().connection.startup_timeout).await?;
         Ok(Self { connections })
     }
@@ -69,108 +83,87 @@ impl RabbitAdmin {
     /// Deletes a queue with its messages, and returns how many there were. A missing queue is no error.
     pub async fn delete_queue(&self, name: &str) -> Result<u32, AdminError> {
         self.forget(|topology| topology.remove_queue(name));
-        self.on_queue(name, |channel, name| async move { channel.delete_queue(&name).await }).await
+        Ok(self.on_queue(name, TopologyCall::DeleteQueue(name)).await?.messages)
     }
 
     /// Deletes an exchange. A missing exchange is no error.
     pub async fn delete_exchange(&self, name: &str) -> Result<(), AdminError> {
         self.forget(|topology| topology.remove_exchange(name));
         self.connections.context().plugin_exchanges.write().remove(name);
-        self.call(format!("exchange '{name}'"), name.to_owned(), |channel, name| async move {
-            channel.delete_exchange(&name).await
-        })
-        .await
+        let request = Request::Call(TopologyCall::DeleteExchange(name));
+        self.until_answered(&format!("exchange '{name}'"), request).await.map(drop)
     }
 
     /// Removes a binding.
     pub async fn unbind(&self, binding: &Binding) -> Result<(), AdminError> {
         self.forget(|topology| topology.remove_binding(binding));
         let subject = declarer::binding_subject(binding);
-        self.call(
-            subject,
-            binding.clone(),
-            |channel, binding| async move { channel.set_binding(&binding, false).await },
-        )
-        .await
+        let arguments =
+            calls::arguments(&binding.arguments).map_err(|cause| AdminError::new(subject.clone(), cause))?;
+        self.until_answered(&subject, Request::Call(calls::unbind(binding, &arguments))).await.map(drop)
     }
 
     /// Drops a queue's ready messages, and returns how many there were.
     pub async fn purge_queue(&self, name: &str) -> Result<u32, AdminError> {
-        self.on_queue(name, |channel, name| async move { channel.purge_queue(&name).await }).await
+        Ok(self.on_queue(name, TopologyCall::PurgeQueue(name)).await?.messages)
     }
 
     /// A queue's depth and consumer count, or `None` if there is no such queue.
     pub async fn queue_info(&self, name: &str) -> Result<Option<QueueInfo>, AdminError> {
-        match self.on_queue(name, |channel, name| async move { channel.queue_info(&name).await }).await {
-            // RabbitMQ also answers 404 for a queue whose node is down.
-            Err(AdminError::NotFound { text, .. }) if text.contains("no queue") => Ok(None),
-            other => other.map(Some),
+        match self.on_queue(name, TopologyCall::CountQueue(name)).await {
+            Ok(QueueCounts { messages, consumers }) => Ok(Some(QueueInfo { name: name.into(), messages, consumers })),
+            Err(error) if error.refusal() == Some(Refusal::NoQueue) => Ok(None),
+            Err(error) => Err(error),
         }
     }
 
     /// Opens a plain lapin channel, for what this crate does not offer.
     pub async fn raw_channel(&self) -> Result<RawChannel, ConnectError> {
         let settings = &self.connections.config().connection;
-        let link = self.connections.consuming().link_by(deadline(settings.rpc_timeout)).await;
-        let link =
-            link.map_err(|error| ConnectError::Unreachable { address: "any address".into(), cause: error.cause() })?;
-        RawChannel::open(settings, link.address()).await
+        match self.connections.consuming().connected_by(deadline(settings.rpc_timeout)).await {
+            Ok(connection) => open_raw_channel(settings, connection.address()).await,
+            Err(error) => Err(ConnectError::Unreachable { address: "any address".into(), cause: error.cause() }),
+        }
     }
 
     fn forget<T>(&self, remove: impl Fn(&mut Topology) -> T) {
         let context = self.connections.context();
-        let Declared { app, best_effort } = &mut *context.declared.lock();
+        let Declared { app, optional } = &mut *context.declared.lock();
         remove(app);
-        remove(best_effort);
+        remove(optional);
         context.epoch.fetch_add(1, Ordering::Relaxed);
     }
 
-    async fn apply(&self, topology: &Topology, mode: TopologyMode) -> Result<(), AdminError> {
+    pub(crate) async fn apply(&self, topology: &Topology, mode: TopologyMode) -> Result<(), AdminError> {
         if topology.is_empty() {
             return Ok(());
         }
-        self.until_answered("the topology", async |link| {
-            let (topology, declarer) =
-                (topology.clone(), Declarer::new(self.connections.context().clone(), link.clone()));
-            link.with_channel(Errand::Admin, async move |channel| Ok(declarer.on(channel).apply(&topology, mode).await))
-                .await
-        })
-        .await
+        self.until_answered("the topology", Request::Apply(topology, mode)).await.map(drop)
     }
 
-    async fn on_queue<T, F>(&self, name: &str, call: fn(Channel, String) -> F) -> Result<T, AdminError>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, BrokerError>> + Send + 'static,
-    {
-        self.call(format!("queue '{name}'"), name.to_owned(), call).await
+    async fn on_queue(&self, name: &str, call: TopologyCall<'_>) -> Result<QueueCounts, AdminError> {
+        self.until_answered(&format!("queue '{name}'"), Request::Call(call)).await
     }
 
-    async fn call<A, T, F>(&self, subject: String, argument: A, call: fn(Channel, A) -> F) -> Result<T, AdminError>
-    where
-        A: Clone + Send + Sync + 'static,
-        T: Send + 'static,
-        F: Future<Output = Result<T, BrokerError>> + Send + 'static,
-    {
-        self.until_answered(&subject, async |link| {
-            let argument = argument.clone();
-            link.with_channel(Errand::Admin, move |channel| call(channel, argument)).await.map(Ok)
-        })
-        .await
-    }
-
-    /// Every call here can be repeated, so one that loses its connection is made again on the next.
-    async fn until_answered<T, F>(&self, subject: &str, attempt: impl Fn(Link) -> F) -> Result<T, AdminError>
-    where
-        F: Future<Output = Result<Result<T, AdminError>, BrokerError>>,
-    {
-        let deadline = deadline(self.connections.config().connection.rpc_timeout);
+    /// A request that loses its connection is made again on the next.
+    async fn until_answered(&self, subject: &str, request: Request<'_>) -> Result<QueueCounts, AdminError> {
+        let context = self.connections.context();
+        let deadline = deadline(context.config.connection.rpc_timeout);
         let failed = |cause| AdminError::new(subject.into(), cause);
         let mut backoff = Backoff::default();
         loop {
-            let link = self.connections.consuming().link_by(deadline).await.map_err(failed)?;
-            match attempt(link).await.unwrap_or_else(|cause| Err(failed(cause))) {
-                Err(error) if error.is_transient() && tokio::time::Instant::now() < deadline => backoff.pause().await,
+            let connection = self.connections.consuming().connected_by(deadline).await.map_err(failed)?;
+            let mut borrowed = context.admin_channels.borrow(&connection).await;
+            let answer = match request {
+                Request::Call(call) => borrowed.channel.call(call).await.map_err(failed),
+                Request::Apply(topology, mode) => {
+                    let applied = Declarer::new(context, &mut borrowed.channel).apply(topology, mode).await;
+                    applied.map(|()| QueueCounts::default())
+                }
+            };
+            context.admin_channels.put_back(borrowed);
+            match answer {
+                Err(error) if error.is_transient() && Instant::now() < deadline => backoff.pause().await,
                 answer => return answer,
             }
         }

@@ -1,42 +1,11 @@
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Credentials, CredentialsProvider};
+use super::{Address, Credentials, CredentialsProvider, TlsSettings};
 
 pub(super) const PLAIN_PORT: u16 = 5672;
 pub(super) const TLS_PORT: u16 = 5671;
-
-/// Where one broker node listens.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Address {
-    /// A host name or an IP address. An IPv6 address has no brackets.
-    pub host: String,
-    /// The TCP port.
-    pub port: u16,
-}
-
-impl Address {
-    /// The node at `host` and `port`.
-    pub fn new(host: impl Into<String>, port: u16) -> Self {
-        Self { host: host.into(), port }
-    }
-}
-
-impl<H: Into<String>> From<(H, u16)> for Address {
-    fn from((host, port): (H, u16)) -> Self {
-        Self::new(host, port)
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
-}
 
 /// How to reach the broker and log in. The default is `guest` on `localhost:5672`.
 #[derive(Clone, Debug)]
@@ -48,7 +17,9 @@ pub struct ConnectionSettings {
     pub shuffle: bool,
     /// The login, used when there is no provider.
     pub credentials: Credentials,
-    /// Asked for the login at each connect.
+    /// A file whose one line is the password. It is read at each connect, and stands before the one in `credentials`.
+    pub password_file: Option<PathBuf>,
+    /// Asked for the login at each connect, and again before that login expires.
     pub credentials_provider: Option<Arc<dyn CredentialsProvider>>,
     /// Whether to log in with the client certificate (SASL EXTERNAL) instead of a password.
     pub external_auth: bool,
@@ -78,6 +49,7 @@ impl Default for ConnectionSettings {
             addresses: vec![Address::new("localhost", PLAIN_PORT)],
             shuffle: false,
             credentials: Credentials::default(),
+            password_file: None,
             credentials_provider: None,
             external_auth: false,
             vhost: "/".to_owned(),
@@ -90,32 +62,5 @@ impl Default for ConnectionSettings {
             startup_timeout: Duration::from_secs(30),
             tls: None,
         }
-    }
-}
-
-/// TLS with PEM files. The default trusts the system's roots and presents no client certificate.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TlsSettings {
-    /// The authorities to trust instead of the system's roots.
-    pub ca_file: Option<PathBuf>,
-    /// The client's certificate chain.
-    pub cert_file: Option<PathBuf>,
-    /// The private key of `cert_file`.
-    pub key_file: Option<PathBuf>,
-    /// The name that the broker's certificate must carry. Default: the host of the address.
-    pub server_name: Option<String>,
-}
-
-impl TlsSettings {
-    setters! {
-        /// Trusts the authorities in this file instead of the system's roots.
-        ca_file(path: impl Into<PathBuf>) => ca_file = Some(path.into());
-        /// Presents this certificate chain to the broker. Set [`key_file`](Self::key_file()) with it.
-        cert_file(path: impl Into<PathBuf>) => cert_file = Some(path.into());
-        /// Sets the private key of the client certificate.
-        key_file(path: impl Into<PathBuf>) => key_file = Some(path.into());
-        /// Checks the broker's certificate against this name instead of the host of the address.
-        server_name(name: impl Into<String>) => server_name = Some(name.into());
     }
 }

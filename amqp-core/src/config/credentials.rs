@@ -1,6 +1,8 @@
 use std::fmt;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use crate::BoxError;
 
@@ -12,13 +14,35 @@ pub struct Credentials {
     pub username: String,
     /// The user's password, or an OAuth 2 token.
     pub password: String,
+    stated_expiry: Option<SystemTime>,
 }
 
 impl Credentials {
     /// Credentials for SASL PLAIN.
     pub fn new(username: impl Into<String>, password: impl Into<String>) -> Self {
-        Self { username: username.into(), password: password.into() }
+        Self { username: username.into(), password: password.into(), stated_expiry: None }
     }
+
+    /// Says that they expire this long from now. A JWT needs no such word, since it carries its own expiry.
+    #[must_use]
+    pub fn expires_in(self, lifetime: Duration) -> Self {
+        Self { stated_expiry: SystemTime::now().checked_add(lifetime), ..self }
+    }
+
+    /// When they expire: as [stated](Self::expires_in), or else at the `exp` claim if the password is a JWT.
+    ///
+    /// Halfway there, each connection asks for new credentials and gives them to the broker.
+    pub fn expiry(&self) -> Option<SystemTime> {
+        self.stated_expiry.or_else(|| jwt_expiry(&self.password))
+    }
+}
+
+/// The signature is the broker's to check. All that is wanted here is when to ask for the next token.
+fn jwt_expiry(token: &str) -> Option<SystemTime> {
+    let claims = token.split('.').nth(1)?.trim_end_matches('=');
+    let claims: serde_json::Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+    let since_epoch = Duration::try_from_secs_f64(claims.get("exp")?.as_f64()?).ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(since_epoch)
 }
 
 impl Default for Credentials {
@@ -33,7 +57,9 @@ impl fmt::Debug for Credentials {
     }
 }
 
-/// A source of credentials that change, such as a vault. It is asked at each connect.
+/// A source of credentials that change, such as a vault or an OAuth 2 server.
+///
+/// Each connection asks it when it opens, and again before its credentials [expire](Credentials::expiry).
 ///
 /// An async closure is a provider:
 ///
@@ -46,7 +72,7 @@ impl fmt::Debug for Credentials {
 /// ```
 #[async_trait]
 pub trait CredentialsProvider: Send + Sync {
-    /// The credentials for the connection that is about to open.
+    /// The credentials to use from now on.
     async fn credentials(&self) -> Result<Credentials, BoxError>;
 }
 

@@ -93,7 +93,6 @@ pub struct ListenerSettings {
 impl ListenerSettings {
     /// These settings, with each unset field taken from `fallback`.
     #[must_use]
-    #[doc(hidden)]
     pub fn or(self, fallback: &Self) -> Self {
         Self {
             concurrency: self.concurrency.or(fallback.concurrency),
@@ -136,17 +135,5 @@ impl ListenerSettings {
         missing_queues_fatal(fatal: bool) => missing_queues_fatal = Some(fatal);
         /// Sets how long a shutdown waits for running handlers.
         shutdown_timeout(limit: Duration) => shutdown_timeout = Some(limit);
-    }
-}
-
-/// Reads a concurrency as Spring writes it: `"4"`, or a range such as `"2-8"`, which means up to 8.
-///
-/// # Errors
-/// If the text is neither, or the upper bound is zero or below the lower one.
-pub(super) fn parse_concurrency(text: &str) -> Result<u16, ConfigError> {
-    let (low, high) = text.split_once('-').unwrap_or((text, text));
-    match (values::integer::<u16>(low), values::integer::<u16>(high)) {
-        (Ok(low), Ok(high)) if high >= low.max(1) => Ok(high),
-        _ => Err(values::expected("a concurrency from 1 to 65535, such as `4` or `2-8`", text)),
     }
 }

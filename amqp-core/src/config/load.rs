@@ -8,7 +8,7 @@ use super::placeholders::Scope;
 use super::properties::{Entries, Entry, Variables};
 use super::section::{Section, words_after};
 use super::spring_keys::SpringKeys;
-use super::{ConfigError, RabbitConfig, file, own_keys};
+use super::{ConfigError, RabbitConfig, own_keys};
 
 impl RabbitConfig {
     /// Reads `amqp://user:password@host:port/vhost?heartbeat=10`, or `amqps://` for TLS. Each part after `://` is
@@ -29,7 +29,7 @@ impl RabbitConfig {
     /// # Errors
     /// If a variable is misspelt or its value cannot be used.
     pub fn from_env() -> Result<Self, ConfigError> {
-        load(None, Variables::of_process())
+        load(Entries::default(), None, Variables::of_process())
     }
 
     /// Like [`from_env`](Self::from_env), with `vars` in place of the environment, for placeholders too.
@@ -39,7 +39,7 @@ impl RabbitConfig {
     pub fn from_vars(
         vars: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self, ConfigError> {
-        load(None, Variables::new(vars))
+        load(Entries::default(), None, Variables::new(vars))
     }
 
     /// Reads a `.yml`, `.yaml`, `.toml` or `.properties` file: its `spring.rabbitmq.*` keys, then its `amqp-rabbit.*`
@@ -49,24 +49,31 @@ impl RabbitConfig {
     ///
     /// # Errors
     /// If a file cannot be read or parsed, a key is misspelt, or a value cannot be used.
+    #[cfg(feature = "config-files")]
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        load(Some(path.as_ref()), Variables::of_process())
+        load_file(path.as_ref(), Variables::of_process())
     }
 
     /// Like [`from_file`](Self::from_file), with `vars` in place of the environment, for placeholders too.
     ///
     /// # Errors
     /// If a file cannot be read or parsed, a key is misspelt, or a value cannot be used.
+    #[cfg(feature = "config-files")]
     pub fn from_file_and_vars(
         path: impl AsRef<Path>,
         vars: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self, ConfigError> {
-        load(Some(path.as_ref()), Variables::new(vars))
+        load_file(path.as_ref(), Variables::new(vars))
     }
 }
 
-fn load(path: Option<&Path>, variables: Variables) -> Result<RabbitConfig, ConfigError> {
-    let files = path.map_or_else(|| Ok(Entries::default()), |path| file::read_with_profiles(path, &variables))?;
+#[cfg(feature = "config-files")]
+fn load_file(path: &Path, variables: Variables) -> Result<RabbitConfig, ConfigError> {
+    load(super::file::read_with_profiles(path, &variables)?, Some(path), variables)
+}
+
+/// `files` are the entries that were read from `path`.
+fn load(files: Entries, path: Option<&Path>, variables: Variables) -> Result<RabbitConfig, ConfigError> {
     let scope = Scope { code: None, variables: &variables, files: &files };
     let draft = apply_sources(scope)?;
     if let Some(path) = path {

@@ -16,11 +16,12 @@ mod connection;
 mod credentials;
 mod draft;
 mod error;
+#[cfg(feature = "config-files")]
 mod file;
 mod listener;
 mod load;
-mod options;
 mod own_keys;
+pub mod parse;
 mod placeholders;
 mod properties;
 mod rabbit_config;
@@ -32,10 +33,10 @@ mod url;
 mod validate;
 mod values;
 
-pub use connection::{Address, ConnectionSettings, TlsSettings};
+use amqp_transport::{Address, TlsSettings};
+pub use connection::ConnectionSettings;
 pub use credentials::{Credentials, CredentialsProvider};
 pub use error::ConfigError;
-use listener::parse_concurrency;
 pub use listener::{AckMode, CircuitBreaker, ListenerSettings};
 pub use rabbit_config::{RabbitConfig, TopologyMode};
 pub use retry::RetryPolicy;

@@ -8,7 +8,7 @@ use super::placeholders::Scope;
 use super::properties::{Entry, relaxed};
 use super::section::{Section, separator, words_after};
 use super::values::{boolean, duration, integer, limit, multiplier, seconds, string};
-use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse_concurrency};
+use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse};
 
 pub(super) const PREFIX: &str = "amqp-rabbit";
 
@@ -34,6 +34,7 @@ fn connection(keys: &mut Section<'_>, draft: &mut Draft) -> Result<(), ConfigErr
     keys.get("addresses", |list| draft.addresses(list))?;
     draft.host_and_login(keys)?;
     let to = &mut draft.config.connection;
+    keys.set(&mut to.password_file, "password-file", |path| Ok(PathBuf::from(path)))?;
     keys.set(&mut to.shuffle, "shuffle", boolean)?;
     keys.set(&mut to.external_auth, "external-auth", boolean)?;
     keys.set(&mut to.vhost, "vhost", string)?;
@@ -76,7 +77,7 @@ fn template(keys: &mut Section<'_>, to: &mut TemplateSettings) -> Result<(), Con
 
 fn listener(keys: &mut Section<'_>, group: &str, to: &mut ListenerSettings) -> Result<(), ConfigError> {
     let key = |name| format!("{group}{name}");
-    keys.set(&mut to.concurrency, &key("concurrency"), parse_concurrency)?;
+    keys.set(&mut to.concurrency, &key("concurrency"), parse::concurrency)?;
     keys.set(&mut to.prefetch, &key("prefetch"), integer::<u16>)?;
     keys.set(&mut to.ack_mode, &key("ack-mode"), str::parse::<AckMode>)?;
     keys.set(&mut to.auto_startup, &key("auto-startup"), boolean)?;

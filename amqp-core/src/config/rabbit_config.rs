@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,7 +65,9 @@ impl RabbitConfig {
             => connection.addresses = nodes.into_iter().map(Into::into).collect();
         /// Sets whether the addresses are tried in random order.
         shuffle(enabled: bool) => connection.shuffle = enabled;
-        /// Asks `provider` for the login at each connect.
+        /// Takes the password from this file, such as a mounted secret. It is read again at each connect.
+        password_file(path: impl Into<PathBuf>) => connection.password_file = Some(path.into());
+        /// Asks `provider` for the login at each connect, and again before that login expires.
         credentials_provider(provider: impl CredentialsProvider + 'static)
             => connection.credentials_provider = Some(Arc::new(provider));
         /// Sets whether to log in with the client certificate (SASL EXTERNAL) instead of a password.
@@ -137,6 +140,22 @@ impl RabbitConfig {
         let named = self.named_listeners.entry(loaded.cloned().unwrap_or(name)).or_default();
         *named = settings.or(named);
         self
+    }
+
+    /// The listener settings of this name, however it is spelt.
+    ///
+    /// # Errors
+    /// If there are none. The error lists the names that there are.
+    pub fn named_settings(&self, name: &str) -> Result<&ListenerSettings, ConfigError> {
+        match self.named_listeners.iter().find(|(known, _)| relaxed(known) == relaxed(name)) {
+            Some((_, settings)) => Ok(settings),
+            None => {
+                let known: Vec<_> = self.named_listeners.keys().collect();
+                Err(ConfigError::new(format!(
+                    "no listener settings are named {name:?}; the configuration has {known:?}"
+                )))
+            }
+        }
     }
 
     /// Gives `${key}` a value for [`resolve`](Self::resolve), over any from the environment or a file.

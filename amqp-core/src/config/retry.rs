@@ -60,7 +60,6 @@ impl RetryPolicy {
     }
 
     /// The pauses between the attempts in this process, in whole milliseconds: one fewer than `attempts`.
-    #[doc(hidden)]
     pub fn pauses(&self) -> impl Iterator<Item = Duration> + Send + use<> {
         ExponentialBuilder::new()
             .with_min_delay(self.initial_interval)

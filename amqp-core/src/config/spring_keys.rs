@@ -8,7 +8,7 @@ use super::properties::Entry;
 use super::section::Section;
 use super::validate::LONGEST_WAIT;
 use super::values::{boolean, choice, integer, limit, millis, multiplier, positive, seconds, string};
-use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse_concurrency};
+use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse};
 
 const PREFIX: &str = "spring.rabbitmq";
 
@@ -156,8 +156,8 @@ impl<'a> SpringKeys<'a> {
 
         let (mut is_set_here, mut highest) = (false, None);
         for name in ["concurrency", "max-concurrency", "consumers-per-queue"] {
-            is_set_here |= keys.get(&key(name), parse_concurrency)?.is_some();
-            highest = highest.max(self.all_sources.get(&key(name), parse_concurrency)?);
+            is_set_here |= keys.get(&key(name), parse::concurrency)?.is_some();
+            highest = highest.max(self.all_sources.get(&key(name), parse::concurrency)?);
         }
         if is_set_here {
             to.concurrency = highest;

@@ -61,7 +61,12 @@ impl Rules<'_> {
             settings.tls.as_ref().map_or((false, false), |t| (t.cert_file.is_some(), t.key_file.is_some()));
         self.require("tls.key-file", key || !cert, "the private key of the client certificate")?;
         self.require("tls.cert-file", cert || !key, "the certificate of the private key")?;
-        self.require("external-auth", cert || !settings.external_auth, "a client certificate in `tls.cert-file`")
+        let has_certificate = settings.tls.as_ref().is_some_and(|tls| tls.has_client_certificate());
+        self.require(
+            "external-auth",
+            has_certificate || !settings.external_auth,
+            "a client certificate in `tls.cert-file`",
+        )
     }
 
     fn template(&self, settings: &TemplateSettings) -> Result<(), ConfigError> {
@@ -106,7 +111,7 @@ impl Rules<'_> {
     }
 
     fn name(&self, key: &str, name: &str) -> Result<(), ConfigError> {
-        self.require(key, crate::wire::name_flaw(name).is_none(), "at most 255 bytes and no NUL character")
+        self.require(key, amqp_transport::name_flaw(name).is_none(), "at most 255 bytes and no NUL character")
     }
 
     fn deadline(&self, key: &str, limit: Duration) -> Result<(), ConfigError> {

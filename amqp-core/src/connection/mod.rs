@@ -1,6 +1,10 @@
 //! The two supervised connections of an app, and what they share.
 
-mod handle;
+mod declared;
+mod login;
+mod refresh;
+mod status;
+mod supervised;
 mod supervisor;
 
 use std::{
@@ -13,150 +17,101 @@ use std::{
     time::Duration,
 };
 
-pub use handle::Connection;
+pub(crate) use declared::Declared;
+pub(crate) use login::{open_connection, open_raw_channel};
 use parking_lot::{Mutex, RwLock};
-use serde::Serialize;
-use tokio::sync::broadcast;
+pub use status::{ConnectionEvent, ConnectionHealth, ConnectionRole};
+pub use supervised::SupervisedConnection;
 
-use crate::{ConnectError, ConnectionHealth, Event, Events, Queue, RabbitConfig, Topology, link::Purpose};
+use crate::{ConnectError, RabbitAdmin, RabbitConfig, admin::ChannelPool};
 
-const EVENT_BUFFER: usize = 1024;
-
-/// Publishing and consuming use separate connections, so a broker that blocks publishers still gets acks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ConnectionRole {
-    /// Sends and requests.
-    Publishing,
-    /// Listeners, receives and declarations. It owns the exclusive queues.
-    Consuming,
-}
-
-impl ConnectionRole {
-    fn purpose(self) -> Purpose {
-        match self {
-            Self::Publishing => Purpose::Publishing,
-            Self::Consuming => Purpose::Consuming,
-        }
-    }
-
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Publishing => "publishing",
-            Self::Consuming => "consuming",
-        }
-    }
-}
-
-impl fmt::Display for ConnectionRole {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-/// Each connection opens at its first use. Both close when the last clone is dropped.
+/// A publishing and a consuming connection, each with a task that reopens it and declares the topology again.
+///
+/// Each opens at its first use. Both close when the last clone is dropped.
 #[derive(Clone)]
-#[doc(hidden)]
 pub struct Connections(Arc<Pair>);
 
 struct Pair {
     context: Arc<Context>,
-    publishing: Connection,
-    consuming: Connection,
+    publishing: SupervisedConnection,
+    consuming: SupervisedConnection,
 }
 
 /// What the supervisors share with the admin.
 pub(crate) struct Context {
     pub(crate) config: RabbitConfig,
-    /// What is declared again after each reconnect.
     pub(crate) declared: Mutex<Declared>,
     /// The delayed exchanges that the broker's plugin has taken.
     pub(crate) plugin_exchanges: RwLock<HashSet<String>>,
     /// Grows whenever something that was declared may have gone.
     pub(crate) epoch: AtomicU64,
-    events: broadcast::Sender<Event>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Declared {
-    /// The user's topology, which follows the configured mode.
-    pub(crate) app: Topology,
-    /// The exits of the delay ladder, whose destinations may be gone for good.
-    pub(crate) best_effort: Topology,
-}
-
-impl Context {
-    fn emit(&self, event: Event) {
-        // It fails only when nobody listens.
-        let _ = self.events.send(event);
-    }
+    pub(crate) admin_channels: ChannelPool,
+    on_event: Box<dyn Fn(ConnectionRole, ConnectionEvent) + Send + Sync>,
 }
 
 impl Connections {
-    pub fn new(config: RabbitConfig) -> Result<Self, ConnectError> {
+    /// Checks the configuration, and starts the supervisors on the current runtime. They call `on_event`, which must
+    /// not block.
+    pub fn new(
+        config: RabbitConfig,
+        on_event: impl Fn(ConnectionRole, ConnectionEvent) + Send + Sync + 'static,
+    ) -> Result<Self, ConnectError> {
         config.validate()?;
         let context = Arc::new(Context {
             config,
             declared: Mutex::default(),
             plugin_exchanges: RwLock::default(),
             epoch: AtomicU64::new(0),
-            events: broadcast::Sender::new(EVENT_BUFFER),
+            admin_channels: ChannelPool::default(),
+            on_event: Box::new(on_event),
         });
         let consuming = supervisor::spawn(context.clone(), ConnectionRole::Consuming, None);
         let publishing = supervisor::spawn(context.clone(), ConnectionRole::Publishing, Some(consuming.watch()));
         Ok(Self(Arc::new(Pair { context, publishing, consuming })))
     }
 
-    pub fn publishing(&self) -> &Connection {
+    /// The connection for whatever publishes.
+    pub fn publishing(&self) -> &SupervisedConnection {
         &self.0.publishing
     }
 
-    pub fn consuming(&self) -> &Connection {
+    /// The connection for everything else.
+    pub fn consuming(&self) -> &SupervisedConnection {
         &self.0.consuming
     }
 
+    /// The configuration that they were made with.
     pub fn config(&self) -> &RabbitConfig {
         &self.0.context.config
     }
 
-    pub(crate) fn context(&self) -> &Arc<Context> {
-        &self.0.context
+    /// An admin that works on the consuming connection.
+    pub fn admin(&self) -> RabbitAdmin {
+        RabbitAdmin::on(self.clone())
     }
 
-    pub fn events(&self) -> Events {
-        Events::new(self.0.context.events.subscribe())
-    }
-
-    pub fn emit(&self, event: Event) {
-        self.0.context.emit(event);
-    }
-
+    /// The health of each connection that has been asked for.
     pub fn health(&self) -> Vec<ConnectionHealth> {
-        [self.publishing(), self.consuming()].into_iter().filter_map(Connection::health).collect()
+        [self.publishing(), self.consuming()].into_iter().filter_map(SupervisedConnection::health).collect()
     }
 
-    /// The queue as this app declared it.
-    pub fn declared_queue(&self, name: &str) -> Option<Queue> {
-        self.0.context.declared.lock().app.queue(name).cloned()
-    }
-
-    /// All that this app has declared.
-    pub fn declared_topology(&self) -> Topology {
-        self.0.context.declared.lock().app.clone()
-    }
-
+    /// Whether the exchange was declared as a delayed one, and the broker's plugin has taken it.
     pub fn is_plugin_exchange(&self, name: &str) -> bool {
         self.0.context.plugin_exchanges.read().contains(name)
     }
 
-    /// What was seen on the broker at an earlier epoch has to be checked again.
+    /// A number that grows at each reconnect and each deletion. What was seen on the broker before may be gone then.
     pub fn epoch(&self) -> u64 {
         self.0.context.epoch.load(Ordering::Relaxed)
     }
 
-    /// Waits at most `patience` for the broker's goodbye.
-    pub async fn close(&self, patience: Duration) {
-        tokio::join!(self.publishing().close(patience), self.consuming().close(patience));
+    /// Closes both for good, and waits at most `timeout` for the broker's goodbye. They close even if this is cancelled.
+    pub async fn close(&self, timeout: Duration) {
+        tokio::join!(self.publishing().close(timeout), self.consuming().close(timeout));
+    }
+
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.0.context
     }
 }
 

@@ -1,37 +1,39 @@
-//! Owns the recovery of one connection: connect, declare the topology, announce the link, wait for its end.
+//! Owns the recovery of one connection: connect, declare the topology, announce the connection, wait for its end.
 
 use std::{
+    convert::Infallible,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
+use amqp_transport::Connection;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    ConnectionRole, Context,
-    handle::{Connection, Demand, State},
+    ConnectionEvent, ConnectionRole, Context, open_connection,
+    refresh::Refresher,
+    supervised::{Demand, State, SupervisedConnection},
 };
 use crate::{
-    AdminError, Backoff, BrokerError, ConnectError, Event,
+    AdminError, BrokerError, ConnectError, Credentials,
     admin::{Declarer, Scope},
-    backoff::pause_after_short_life,
-    link::Link,
+    time::{Backoff, pause_after_short_life},
 };
 
 /// How long publishing waits for the exclusive queues, which only the consuming connection can declare.
 const WAIT_FOR_EXCLUSIVE_QUEUES: Duration = Duration::from_secs(6);
-const PATIENCE_WHEN_DROPPED: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT_WHEN_DROPPED: Duration = Duration::from_secs(1);
 
 pub(super) fn spawn(
     context: Arc<Context>,
     role: ConnectionRole,
     sibling: Option<watch::Receiver<State>>,
-) -> Connection {
+) -> SupervisedConnection {
     let (announce, state) = watch::channel(State::Unused);
     let (demand, demands) = watch::channel(Demand::None);
     let addresses = context.config.connection.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     tokio::spawn(Supervisor { context, role, state: announce, sibling }.run(demands));
-    Connection { role, addresses, state, demand }
+    SupervisedConnection { role, addresses, state, demand }
 }
 
 struct Supervisor {
@@ -42,61 +44,90 @@ struct Supervisor {
     sibling: Option<watch::Receiver<State>>,
 }
 
+/// A connection on which the topology has been declared, as far as that worked.
+struct Established {
+    connection: Connection,
+    credentials: Credentials,
+    topology_error: Option<String>,
+}
+
 impl Supervisor {
     async fn run(self, mut demands: watch::Receiver<Demand>) {
         drop(demands.wait_for(|demand| !matches!(demand, Demand::None)).await);
         let closing = async {
             match demands.wait_for(|demand| matches!(demand, Demand::Close { .. })).await.as_deref() {
-                Ok(Demand::Close { patience }) => *patience,
-                _ => PATIENCE_WHEN_DROPPED,
+                Ok(Demand::Close { timeout }) => *timeout,
+                _ => CLOSE_TIMEOUT_WHEN_DROPPED,
             }
         };
-        let patience = tokio::select! {
+        let timeout = tokio::select! {
             biased;
-            patience = closing => patience,
+            timeout = closing => timeout,
             never = self.keep_open() => match never {},
         };
-        let link = self.state.borrow().link().cloned();
-        if let Some(link) = link {
-            link.close(patience).await;
+        let connection = self.state.borrow().open_connection().cloned();
+        if let Some(connection) = connection {
+            connection.close(timeout).await;
         }
         self.state.send_replace(State::Closed);
     }
 
-    async fn keep_open(&self) -> std::convert::Infallible {
-        let role = self.role;
+    async fn keep_open(&self) -> Infallible {
         self.state.send_replace(State::Opening);
         let mut lost_at = None;
         loop {
-            let (link, topology_error) = self.establish().await;
-            let (address, opened) = (link.address().to_string(), Instant::now());
-            self.context.epoch.fetch_add(1, Ordering::Relaxed);
-            self.state.send_replace(State::Up { link: link.clone(), topology_error: topology_error.clone() });
-            match lost_at {
-                None => tracing::info!(%role, address, "connected"),
-                Some(lost_at) => {
-                    tracing::info!(%role, address, after = ?opened - lost_at, "reconnected");
-                    metrics::counter!("rabbitmq_reconnects_total", "connection" => role.as_str()).increment(1);
-                }
-            }
-            self.context.emit(Event::Connected { role, address });
+            let established = self.establish().await;
+            let opened = Instant::now();
+            self.announce(&established, lost_at);
 
-            let reason = tokio::select! {
-                reason = link.ended() => reason,
-                never = async {
-                    tokio::join!(self.report_blocking(&link), self.repair_topology(&link, topology_error));
-                    std::future::pending::<std::convert::Infallible>().await
-                } => match never {},
-            };
-            tracing::warn!(%role, reason = reason.cause(), "connection lost; reconnecting until it is back");
+            let reason = self.look_after(established).await;
+            tracing::warn!(role = %self.role, reason = reason.cause(), "connection lost; reconnecting until it is back");
             self.state.send_replace(State::Lost(reason.clone()));
-            self.context.emit(Event::Disconnected { role, reason: reason.cause() });
+            self.emit(ConnectionEvent::Disconnected(reason.cause()));
             lost_at = Some(Instant::now());
             pause_after_short_life(opened).await;
         }
     }
 
-    async fn establish(&self) -> (Link, Option<String>) {
+    fn announce(&self, Established { connection, topology_error, .. }: &Established, lost_at: Option<Instant>) {
+        let role = self.role;
+        let address = connection.address().to_string();
+        self.context.epoch.fetch_add(1, Ordering::Relaxed);
+        self.state.send_replace(State::Up { connection: connection.clone(), topology_error: topology_error.clone() });
+        match lost_at {
+            None => tracing::info!(%role, address, "connected"),
+            Some(lost_at) => {
+                tracing::info!(%role, address, after = ?lost_at.elapsed(), "reconnected");
+                metrics::counter!("rabbitmq_reconnects_total", "connection" => role.as_str()).increment(1);
+            }
+        }
+        self.emit(ConnectionEvent::Connected(address));
+    }
+
+    /// Returns why the connection ended.
+    async fn look_after(&self, Established { connection, credentials, topology_error }: Established) -> BrokerError {
+        let refresher =
+            Refresher { settings: &self.context.config.connection, connection: &connection, role: self.role };
+        let duties = async {
+            tokio::join!(
+                refresher.keep_fresh(credentials),
+                self.report_blocking(&connection),
+                self.repair_topology(&connection, topology_error),
+            );
+            std::future::pending::<Infallible>().await
+        };
+        tokio::select! {
+            biased;
+            reason = connection.ended() => reason,
+            never = duties => match never {},
+        }
+    }
+
+    fn emit(&self, event: ConnectionEvent) {
+        (self.context.on_event)(self.role, event);
+    }
+
+    async fn establish(&self) -> Established {
         let mut backoff = Backoff::default();
         let mut logged = Vec::new();
         loop {
@@ -115,78 +146,85 @@ impl Supervisor {
         }
     }
 
-    async fn attempt(&self) -> Result<(Link, Option<String>), ConnectError> {
-        let link = self.dial().await?;
-        let declared = self.redeclare(&link).await;
-        if !link.is_open() {
-            let cause = declared.map_or_else(|error| error.to_string(), |()| "it closed the connection".into());
-            return Err(ConnectError::Unreachable { address: link.address().to_string(), cause });
+    async fn attempt(&self) -> Result<Established, ConnectError> {
+        let (connection, credentials) = self.dial().await?;
+        let topology_error = self.redeclare(&connection).await.err().map(|error| error.to_string());
+        if !connection.is_open() {
+            let cause = topology_error.unwrap_or_else(|| "it closed the connection".into());
+            return Err(ConnectError::Unreachable { address: connection.address().to_string(), cause });
         }
         self.wait_for_exclusive_queues().await;
-        Ok((link, declared.err().map(|error| error.to_string())))
+        Ok(Established { connection, credentials, topology_error })
     }
 
     /// Tries each address once. A refusal says more than silence, so it is the error that is kept.
-    async fn dial(&self) -> Result<Link, ConnectError> {
+    async fn dial(&self) -> Result<(Connection, Credentials), ConnectError> {
         let settings = &self.context.config.connection;
         let mut addresses = settings.addresses.clone();
         if settings.shuffle {
             fastrand::shuffle(&mut addresses);
         }
-        let mut failure: Option<ConnectError> = None;
+        let mut failure = ConnectError::Unreachable { address: "no address".into(), cause: "none is set".into() };
         for address in &addresses {
-            match Link::open(settings, address, self.role.purpose()).await {
-                Ok(link) => return Ok(link),
-                Err(error) => failure = failure.filter(|earlier| !earlier.is_transient()).or(Some(error)),
+            match open_connection(settings, address, self.role.as_str()).await {
+                Ok(opened) => return Ok(opened),
+                Err(error) if failure.is_transient() => failure = error,
+                Err(_) => {}
             }
         }
-        Err(failure.unwrap_or(ConnectError::Unreachable { address: "no address".into(), cause: "none is set".into() }))
+        Err(failure)
     }
 
-    async fn redeclare(&self, link: &Link) -> Result<(), AdminError> {
+    async fn redeclare(&self, connection: &Connection) -> Result<(), AdminError> {
         let scope = if self.role == ConnectionRole::Consuming { Scope::All } else { Scope::Shared };
-        Declarer::new(self.context.clone(), link.clone()).restore(scope).await
+        Declarer::new(&self.context, &mut connection.topology_channel()).restore(scope).await
     }
 
     async fn wait_for_exclusive_queues(&self) {
         let Some(mut consuming) = self.sibling.clone() else { return };
         if self.context.declared.lock().app.queues().any(|queue| queue.exclusive) {
             drop(
-                tokio::time::timeout(WAIT_FOR_EXCLUSIVE_QUEUES, consuming.wait_for(|state| state.link().is_some()))
-                    .await,
+                tokio::time::timeout(
+                    WAIT_FOR_EXCLUSIVE_QUEUES,
+                    consuming.wait_for(|state| state.open_connection().is_some()),
+                )
+                .await,
             );
         }
     }
 
-    /// One bad queue must not stop the rest of the app, so the link is announced, and the topology tried again.
-    async fn repair_topology(&self, link: &Link, error: Option<String>) {
+    /// One bad queue must not stop the rest of the app, so the connection is announced, and the topology tried again.
+    async fn repair_topology(&self, connection: &Connection, error: Option<String>) {
         let Some(reason) = error else { return };
         tracing::error!(role = %self.role, reason, "part of the topology cannot be declared; trying again with back-off");
-        self.context.emit(Event::TopologyFailed { reason });
+        self.emit(ConnectionEvent::TopologyFailed(reason));
         let mut backoff = Backoff::default();
         loop {
             backoff.pause().await;
-            if self.redeclare(link).await.is_ok() {
+            if self.redeclare(connection).await.is_ok() {
                 tracing::info!(role = %self.role, "the topology is whole again");
-                self.state.send_replace(State::Up { link: link.clone(), topology_error: None });
+                self.state.send_replace(State::Up { connection: connection.clone(), topology_error: None });
                 return;
             }
         }
     }
 
-    async fn report_blocking(&self, link: &Link) {
-        let mut blocked = link.blocked();
-        while self.role == ConnectionRole::Publishing && blocked.changed().await.is_ok() {
-            let reason = blocked.borrow_and_update().clone();
-            if let Some(reason) = reason {
-                tracing::warn!(
-                    "{}; sends wait until it stops, or until their deadline",
-                    BrokerError::Blocked(reason.clone())
-                );
-                self.context.emit(Event::Blocked { reason });
-            } else {
+    async fn report_blocking(&self, connection: &Connection) {
+        if self.role != ConnectionRole::Publishing {
+            return;
+        }
+        loop {
+            let reason = connection.until_blocked().await;
+            tracing::warn!(
+                "{}; sends wait until it stops, or until their deadline",
+                BrokerError::Blocked(reason.clone())
+            );
+            self.emit(ConnectionEvent::Blocked(reason));
+
+            connection.until_unblocked().await;
+            if connection.is_open() {
                 tracing::info!("the broker takes publishes again");
-                self.context.emit(Event::Unblocked);
+                self.emit(ConnectionEvent::Unblocked);
             }
         }
     }

@@ -92,7 +92,6 @@ impl Decompress {
     }
 
     /// Whether the message says that it is compressed.
-    #[doc(hidden)]
     pub fn applies_to(message: &Message) -> bool {
         content_type::compression(&message.properties).is_some()
     }

@@ -87,10 +87,6 @@ impl Topology {
         }
     }
 
-    pub(crate) fn destination_count(&self) -> usize {
-        self.bindings.len()
-    }
-
     /// Merges `newer`, whose settings replace any under the same name.
     pub(crate) fn overwrite(&mut self, mut newer: Topology) {
         self.exchanges.extend(std::mem::take(&mut newer.exchanges));

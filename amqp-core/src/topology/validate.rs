@@ -119,7 +119,7 @@ fn check_name(name: &str, if_empty: &str, problems: &mut Vec<String>) {
 }
 
 fn check_short_string(what: &str, text: &str, problems: &mut Vec<String>) {
-    problems.extend(crate::wire::name_flaw(text).map(|flaw| format!("{what} {flaw}")));
+    problems.extend(amqp_transport::name_flaw(text).map(|flaw| format!("{what} {flaw}")));
 }
 
 fn check_argument_names(arguments: &Table, problems: &mut Vec<String>) {

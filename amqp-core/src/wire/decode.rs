@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use super::{MAX_NESTING, UNREADABLE_HEADERS, escape, flag, reader::Reader};
 use crate::{DeliveryMode, MessageProperties, Table, Value};
 
-/// Returns the properties, and whether all of them could be read. Unreadable bytes are kept in a header.
-pub(crate) fn decode_properties(bytes: &[u8]) -> (MessageProperties, bool) {
+/// Reads property flags and values. Also returns whether all could be read: the bytes of the rest are kept in a header.
+pub fn decode_properties(bytes: &[u8]) -> (MessageProperties, bool) {
     let mut properties = MessageProperties::default();
     let mut unreadable = None;
     if read_properties(&mut Reader(bytes), &mut properties, &mut unreadable).is_none() {
@@ -56,7 +56,12 @@ fn read_properties<'a>(
     Some(())
 }
 
-pub(super) fn read_table(bytes: &[u8], depth: usize) -> Option<Table> {
+/// Reads the entries of a field table. `None` if they hold an unknown type, are cut short or are nested too deep.
+pub fn decode_table(entries: &[u8]) -> Option<Table> {
+    read_table(entries, 0)
+}
+
+fn read_table(bytes: &[u8], depth: usize) -> Option<Table> {
     let mut reader = Reader(bytes);
     let mut table = Table::new();
     while !reader.0.is_empty() {

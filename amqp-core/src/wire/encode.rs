@@ -2,23 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{MAX_NESTING, flag, short_string::unescape, sized};
+use super::{MAX_NESTING, flag, short_string::unescape};
 use crate::{DeliveryMode, MessageProperties, Table, Value};
 
 /// RabbitMQ's limit.
 const MAX_EXPIRATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
-/// Appends what lapin is given as the body: the size of the properties, the properties, and the body itself. The error
-/// says which property cannot be sent.
-pub(crate) fn encode_content(properties: &MessageProperties, body: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-    sized(out, |out| write_properties(out, properties))?;
-    out.reserve_exact(body.len());
-    out.extend_from_slice(body);
-    Ok(())
-}
-
+/// Appends the flags and the values. The error says which property cannot be sent.
 pub(super) fn write_properties(out: &mut Vec<u8>, properties: &MessageProperties) -> Result<(), String> {
-    let (flags_at, mut writer) = (out.len(), Writer { out, flags: 0 });
+    let flags_at = out.len();
+    let mut writer = Writer { out, flags: 0 };
     writer.out.extend_from_slice(&[0; 2]);
     writer.text(flag::CONTENT_TYPE, "content_type", &properties.content_type)?;
     writer.text(flag::CONTENT_ENCODING, "content_encoding", &properties.content_encoding)?;
@@ -80,13 +73,26 @@ fn write_short(out: &mut Vec<u8>, name: &str, text: &str) -> Result<(), String> 
     Ok(())
 }
 
-pub(crate) fn write_table(out: &mut Vec<u8>, table: &Table, depth: usize) -> Result<(), String> {
-    sized(out, |out| {
-        table.iter().try_for_each(|(key, value)| {
-            write_short(out, "a header name", key)?;
-            write_value(out, value, depth)
-        })
-    })
+/// Writes the entries of a field table, without the size that precedes them on the wire.
+///
+/// # Errors
+/// If a name is over 255 bytes long, or values are nested too deep.
+pub fn encode_table(table: &Table) -> Result<Vec<u8>, String> {
+    let mut entries = Vec::new();
+    write_entries(&mut entries, table, 0)?;
+    Ok(entries)
+}
+
+fn write_table(out: &mut Vec<u8>, table: &Table, depth: usize) -> Result<(), String> {
+    sized(out, |out| write_entries(out, table, depth))
+}
+
+fn write_entries(out: &mut Vec<u8>, table: &Table, depth: usize) -> Result<(), String> {
+    for (name, value) in table {
+        write_short(out, "a header name", name)?;
+        write_value(out, value, depth)?;
+    }
+    Ok(())
 }
 
 fn write_value(out: &mut Vec<u8>, value: &Value, depth: usize) -> Result<(), String> {
@@ -131,4 +137,14 @@ fn write_value(out: &mut Vec<u8>, value: &Value, depth: usize) -> Result<(), Str
         }
     }
     Ok(())
+}
+
+/// Writes a 32-bit size, then whatever `fill` appends, which the size counts.
+fn sized<T>(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    let at = out.len();
+    out.extend_from_slice(&[0; 4]);
+    let result = fill(out);
+    let size = u32::try_from(out.len() - at - 4).unwrap_or(u32::MAX);
+    out[at..at + 4].copy_from_slice(&size.to_be_bytes());
+    result
 }

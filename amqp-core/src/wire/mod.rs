@@ -1,48 +1,28 @@
-//! The bytes of AMQP frames that lapin cannot be trusted with.
+//! Between [`Message`] and the bytes that the transport carries.
 //!
-//! lapin fails a whole connection on a short string that is not UTF-8, an unknown field type or deep nesting, and
-//! gives a `basic.return` to the wrong publish. So message properties cross lapin unparsed, in both directions, as a
-//! preamble to the body. Returns and confirms are taken out of the stream before lapin sees them.
+//! Whatever another client has written can be read, and whatever was read can be written again.
 
 mod decode;
 mod encode;
-mod folding;
-mod inbound;
-mod outbound;
-mod preamble;
 mod reader;
 mod short_string;
-mod signal;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use decode::decode_properties;
-pub(crate) use encode::{encode_content, write_table};
-pub use folding::{fold_headers, unfold_headers};
-pub(crate) use inbound::Inbound;
-pub(crate) use outbound::Outbound;
-pub use preamble::Incoming;
-pub(crate) use preamble::split_preamble;
+use std::sync::Arc;
+
+use amqp_transport::{Delivery, Publication};
+pub use decode::{decode_properties, decode_table};
+pub use encode::encode_table;
 use short_string::escape;
-pub(crate) use short_string::name_flaw;
-pub use signal::{Returned, Signal};
+
+use crate::{BrokerError, DeliveryInfo, Message};
 
 /// The header that keeps the bytes of a header table which could not be read.
 const UNREADABLE_HEADERS: &str = "x-unreadable-headers";
 
 /// Tables and arrays may be nested this deep.
 const MAX_NESTING: usize = 64;
-
-const FRAME_METHOD: u8 = 1;
-const FRAME_HEADER: u8 = 2;
-const FRAME_BODY: u8 = 3;
-const FRAME_END: u8 = 0xCE;
-/// A frame's type, channel and size.
-const FRAME_START: usize = 7;
-/// A content header's class, weight and body size.
-const CONTENT_START: usize = 12;
-/// All that a content header frame holds besides the properties.
-pub(crate) const HEADER_FRAME_OVERHEAD: usize = FRAME_START + CONTENT_START + 1;
 
 /// The property flags, in wire order.
 mod flag {
@@ -62,29 +42,38 @@ mod flag {
     pub(super) const CLUSTER_ID: u16 = 1 << 2;
 }
 
-/// The payload size that the start of a frame announces.
-fn payload_size(start: &[u8; FRAME_START]) -> usize {
-    u32::from_be_bytes([start[3], start[4], start[5], start[6]]) as usize
+/// Encodes a message for the transport. The body is shared, not copied.
+///
+/// # Errors
+/// [`BrokerError::Invalid`] names what cannot be sent, such as a name of over 255 bytes.
+pub fn encode(
+    exchange: &str,
+    routing_key: &str,
+    message: &Message,
+    mandatory: bool,
+) -> Result<Publication, BrokerError> {
+    let write_properties = |out: &mut Vec<u8>| encode::write_properties(out, &message.properties);
+    Publication::new(exchange, routing_key, mandatory, write_properties, message.body.clone())
 }
 
-/// Returns the size of its payload.
-#[inline]
-fn write_frame(kind: u8, channel: u16, parts: &[&[u8]], out: &mut Vec<u8>) -> usize {
-    let size = parts.iter().map(|part| part.len()).sum::<usize>();
-    out.push(kind);
-    out.extend_from_slice(&channel.to_be_bytes());
-    out.extend_from_slice(&(size as u32).to_be_bytes());
-    parts.iter().for_each(|part| out.extend_from_slice(part));
-    out.push(FRAME_END);
-    size
+/// A delivery whose properties have been read.
+#[derive(Clone, Debug)]
+pub struct Incoming {
+    /// The message.
+    pub message: Message,
+    /// How it came.
+    pub info: DeliveryInfo,
+    /// Whether all its properties could be read. If not, a header holds the bytes of those that could not.
+    pub readable: bool,
 }
 
-/// Writes a 32-bit size, then whatever `fill` appends, which the size counts.
-fn sized<T>(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-    let at = out.len();
-    out.extend_from_slice(&[0; 4]);
-    let result = fill(out);
-    let size = u32::try_from(out.len() - at - 4).unwrap_or(u32::MAX);
-    out[at..at + 4].copy_from_slice(&size.to_be_bytes());
-    result
+impl Incoming {
+    /// Reads a delivery from `queue`.
+    pub fn decode(delivery: Delivery, queue: Arc<str>) -> Self {
+        let (properties, readable) = decode_properties(&delivery.properties);
+        let mut info = DeliveryInfo::new(queue, escape(delivery.exchange()), escape(delivery.routing_key()));
+        info.redelivered = delivery.redelivered;
+        info.delivery_tag = delivery.tag;
+        Self { message: Message { body: delivery.body, properties }, info, readable }
+    }
 }

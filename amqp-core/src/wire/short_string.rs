@@ -15,16 +15,7 @@ fn push_escapes(text: &mut String, bytes: &[u8]) {
     text.extend(bytes.iter().filter_map(|&byte| char::from_u32(FIRST_ESCAPE + u32::from(byte))));
 }
 
-/// Why `name` cannot be sent as the name of anything, to follow the words for that thing.
-pub(crate) fn name_flaw(name: &str) -> Option<String> {
-    if name.len() > 255 {
-        Some(format!("is {} bytes long, over the limit of 255", name.len()))
-    } else {
-        name.contains('\0').then(|| "has a NUL character".into())
-    }
-}
-
-pub(crate) fn escape(bytes: &[u8]) -> String {
+pub(super) fn escape(bytes: &[u8]) -> String {
     if let Ok(text) = str::from_utf8(bytes)
         && !bytes.contains(&ESCAPE_LEAD)
     {

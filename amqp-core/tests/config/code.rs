@@ -19,10 +19,10 @@ fn pauses_stop_growing_at_the_longest() {
 #[test]
 fn a_concurrency_range_means_its_upper_bound() {
     for (text, concurrency) in [("4", 4), ("2-8", 8), (" 2 - 8 ", 8), ("3-3", 3)] {
-        assert_eq!(parse_concurrency(text), Ok(concurrency));
+        assert_eq!(amqp_core::parse::concurrency(text), Ok(concurrency));
     }
     for text in ["", "0", "8-2", "-1", "2-", "many", "70000"] {
-        assert_refused(parse_concurrency(text), &["expected a concurrency"]);
+        assert_refused(amqp_core::parse::concurrency(text), &["expected a concurrency"]);
     }
 }
 
@@ -73,9 +73,4 @@ async fn an_async_closure_provides_credentials() {
     let config = RabbitConfig::default().credentials_provider(|| async { Ok(Credentials::new("vault", "token")) });
     let provider = config.connection.credentials_provider.unwrap();
     assert_eq!(provider.credentials().await.unwrap(), Credentials::new("vault", "token"));
-}
-
-fn parse_concurrency(text: &str) -> Result<u16, amqp_core::ConfigError> {
-    let mut settings = ListenerSettings::default();
-    settings.set("concurrency", text).map(|()| settings.concurrency.unwrap())
 }

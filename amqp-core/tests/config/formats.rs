@@ -58,6 +58,7 @@ fn every_own_key_reaches_its_setting() {
         .addresses([("rabbit-1", 5671), ("rabbit-2", 5700)])
         .shuffle(true)
         .credentials("billing", "p#ss: wörd")
+        .password_file("/run/secrets/rabbitmq")
         .external_auth(true)
         .vhost("billing")
         .connection_name("billing-1")

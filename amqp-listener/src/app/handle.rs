@@ -2,8 +2,8 @@
 
 use std::{collections::HashSet, fmt, sync::Arc};
 
-use amqp_core::{Events, Health, RabbitAdmin};
-use amqp_template::RabbitTemplate;
+use amqp_core::RabbitAdmin;
+use amqp_template::{Events, Health, RabbitTemplate};
 use parking_lot::Mutex;
 
 use crate::{
@@ -101,8 +101,8 @@ impl AppHandle {
         }
     }
 
-    /// A probe of each subscription of each running listener, for the test kit.
-    #[doc(hidden)]
+    /// Asks the broker, for each queue of each running listener, whether work is left. `None` is a subscription that
+    /// ended meanwhile. The test kit builds its wait for idleness on this. Cancelling it has no effect on the listeners.
     pub async fn probe(&self) -> Vec<Option<Probe>> {
         futures::future::join_all(self.containers().iter().map(|container| container.probe())).await.concat()
     }

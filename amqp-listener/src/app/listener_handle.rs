@@ -2,7 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use amqp_core::{ListenerHealth, internal::deadline};
+use amqp_core::time::deadline;
+use amqp_template::ListenerHealth;
 
 use crate::{AppHandle, ShutdownError, StartError, container::Container};
 

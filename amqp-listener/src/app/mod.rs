@@ -7,7 +7,7 @@ mod running;
 
 use std::{collections::HashSet, fmt};
 
-use amqp_core::{AdminError, RabbitConfig, RetryPolicy, Topology, internal::Connections};
+use amqp_core::{AdminError, RabbitConfig, RetryPolicy, Topology};
 use amqp_template::RabbitTemplate;
 pub use error::{ShutdownError, StartError};
 pub use handle::AppHandle;
@@ -25,7 +25,7 @@ type Configure = Box<dyn FnOnce(RabbitTemplate) -> RabbitTemplate + Send + Sync>
 /// A topology, listeners and their state, ready to be started.
 ///
 /// ```
-/// # use amqp_listener::*; use tokio::sync::mpsc;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*}; use tokio::sync::mpsc;
 /// async fn on_greeting(text: String, State(seen): State<mpsc::Sender<String>>) -> Result<(), BoxError> {
 ///     Ok(seen.send(text).await?)
 /// }
@@ -111,8 +111,8 @@ impl RabbitApp {
     /// cure. If it is cancelled, nothing keeps running.
     pub async fn start(self) -> Result<RunningApp, StartError> {
         let Self { config, mut topology, listeners, configure_template, hooks } = self;
-        let connections = Connections::new(config)?;
-        let template = RabbitTemplate::over(connections.clone());
+        let template = RabbitTemplate::new(config)?;
+        let connections = template.connections().clone();
         let template = configure_template.into_iter().fold(template, |template, change| change(template));
 
         let (mut ids, mut containers) = (HashSet::new(), Vec::new());
@@ -125,10 +125,10 @@ impl RabbitApp {
         topology.validate().map_err(AdminError::from)?;
 
         let app = RunningApp::new(AppHandle::new(template, hooks, containers.clone()));
-        let patience = connections.config().connection.startup_timeout;
+        let timeout = connections.config().connection.startup_timeout;
         containers.retain(|container| container.plan.auto_startup);
         let started = async {
-            tokio::try_join!(connections.consuming().open(patience), connections.publishing().open(patience))?;
+            tokio::try_join!(connections.consuming().open(timeout), connections.publishing().open(timeout))?;
             connections.admin().declare(topology).await?;
             futures::future::try_join_all(containers.iter().map(Container::subscribe)).await
         };

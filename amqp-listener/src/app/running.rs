@@ -2,7 +2,7 @@
 
 use std::{io, ops::Deref, time::Duration};
 
-use amqp_core::internal::deadline;
+use amqp_core::time::deadline;
 use tokio::time::Instant;
 
 use crate::{AppHandle, ShutdownError, listener::Plan};

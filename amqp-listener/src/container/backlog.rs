@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::internal::deadline;
+use amqp_core::time::deadline;
 use tokio::time::Instant;
 
 use super::{breaker::Breaker, ledger::Ledger};

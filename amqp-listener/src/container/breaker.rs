@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use amqp_core::{CircuitBreaker, internal::deadline};
+use amqp_core::{CircuitBreaker, time::deadline};
 use tokio::time::Instant;
 
 pub(super) struct Breaker {

@@ -5,22 +5,14 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use amqp_core::{BoxError, Message, batch, internal::Incoming};
-use amqp_template::internal::restore;
+use amqp_core::{BoxError, Message, batch, wire::Incoming};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Receipt;
 use crate::{Delivery, HandlerError, delivery::Job, listener::Plan};
 
-pub(super) fn admit(
-    plan: &Plan,
-    mut incoming: Incoming,
-    receipt: Arc<Receipt>,
-    received: Instant,
-    jobs: &mut Vec<Job>,
-) {
-    restore(&mut incoming);
+pub(super) fn admit(plan: &Plan, incoming: Incoming, receipt: Arc<Receipt>, received: Instant, jobs: &mut Vec<Job>) {
     let Incoming { mut message, info, readable } = incoming;
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
         let defect = defect.map(OnceLock::from).unwrap_or_default();

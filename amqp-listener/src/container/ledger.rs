@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use amqp_core::internal::{Channel, Settlement};
+use amqp_transport::{ChannelStatus, Settlement};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -21,7 +21,7 @@ pub(super) struct Inbox {
     /// Told of the first settlement of a batch, and of the one that makes it due.
     pub(super) changed: Notify,
     full_batch: AtomicUsize,
-    channel: Option<Channel>,
+    channel: Option<ChannelStatus>,
     closed: watch::Sender<bool>,
 }
 
@@ -105,7 +105,7 @@ impl Receipt {
 
     /// Whether a settlement can still reach the broker. If not, the broker has taken the delivery back.
     pub(crate) fn is_live(&self) -> bool {
-        !*self.inbox.closed.borrow() && self.inbox.channel.as_ref().is_none_or(Channel::is_open)
+        self.inbox.channel.as_ref().is_none_or(ChannelStatus::is_open)
     }
 
     pub(super) async fn died(&self) {
@@ -123,11 +123,12 @@ impl Drop for Receipt {
     }
 }
 
-/// One frame to write.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Frame {
-    One(u64, Settlement),
-    AckThrough(u64),
+/// What to write to the broker.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Frames {
+    pub(super) each: Vec<(u64, Settlement)>,
+    /// One ack for this tag and all before it. It is written last, so that it cannot swallow a reject.
+    pub(super) ack_through: Option<u64>,
 }
 
 pub(super) struct Ledger {
@@ -138,7 +139,7 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(channel: Option<Channel>) -> Self {
+    pub(super) fn new(channel: Option<ChannelStatus>) -> Self {
         Self {
             inbox: Arc::new(Inbox { channel, ..Inbox::default() }),
             open: OpenTags::default(),
@@ -165,24 +166,19 @@ impl Ledger {
     }
 
     /// The frames for all that was settled since the last call. One ack covers those that nothing open precedes.
-    pub(super) fn take_frames(&mut self) -> Vec<Frame> {
-        let mut settled = std::mem::take(&mut *self.inbox.settled.lock()).settlements;
-        settled.sort_unstable();
-        settled.iter().for_each(|&(tag, _)| self.open.remove(tag));
+    pub(super) fn take_frames(&mut self) -> Frames {
+        let mut each = std::mem::take(&mut *self.inbox.settled.lock()).settlements;
+        each.sort_unstable();
+        each.iter().for_each(|&(tag, _)| self.open.remove(tag));
         if self.hands_back_by_closing {
-            let written = settled.into_iter().filter(|(_, how)| *how != Settlement::HandBack);
-            return written.map(|(tag, how)| Frame::One(tag, how)).collect();
+            each.retain(|(_, settlement)| *settlement != Settlement::HandBack);
+            return Frames { each, ack_through: None };
         }
         let first_open = self.open.first().unwrap_or(u64::MAX);
         let is_covered = |&(tag, settlement): &(u64, Settlement)| tag < first_open && settlement == Settlement::Ack;
-        let through = settled.iter().rev().find(|entry| is_covered(entry)).map(|&(tag, _)| Frame::AckThrough(tag));
-        // The multiple ack comes last, so that it cannot swallow a reject.
-        settled
-            .iter()
-            .filter(|entry| !is_covered(entry))
-            .map(|&(tag, how)| Frame::One(tag, how))
-            .chain(through)
-            .collect()
+        let ack_through = each.iter().rev().find(|entry| is_covered(entry)).map(|&(tag, _)| tag);
+        each.retain(|entry| !is_covered(entry));
+        Frames { each, ack_through }
     }
 }
 
@@ -212,16 +208,13 @@ mod tests {
                     let how = [Settlement::Reject, Settlement::Requeue].get(rng.usize(..8)).copied();
                     receipt.settle(*unacked.get_mut(&receipt.tag).unwrap().insert(how.unwrap_or(Settlement::Ack)));
                 }
-                for frame in ledger.take_frames() {
-                    match frame {
-                        Frame::One(tag, how) => assert_eq!(unacked.remove(&tag), Some(Some(how))),
-                        Frame::AckThrough(tag) => {
-                            assert!(unacked.contains_key(&tag), "a multiple ack must name an unacked tag");
-                            assert!(
-                                unacked.extract_if(..=tag, |_, _| true).all(|(_, how)| how == Some(Settlement::Ack))
-                            );
-                        }
-                    }
+                let frames = ledger.take_frames();
+                for (tag, how) in frames.each {
+                    assert_eq!(unacked.remove(&tag), Some(Some(how)));
+                }
+                if let Some(tag) = frames.ack_through {
+                    assert!(unacked.contains_key(&tag), "a multiple ack must name an unacked tag");
+                    assert!(unacked.extract_if(..=tag, |_, _| true).all(|(_, how)| how == Some(Settlement::Ack)));
                 }
                 assert_eq!(unacked.len(), held.len());
             }
@@ -252,8 +245,8 @@ mod tests {
         let mut parts: Vec<_> = ledger.receive(1).split(3).collect();
         drop(parts.pop());
         parts[0].settle(Settlement::Ack);
-        assert_eq!(ledger.take_frames(), []);
+        assert_eq!(ledger.take_frames(), Frames::default());
         parts[1].settle(Settlement::Ack);
-        assert_eq!(ledger.take_frames(), [Frame::One(1, Settlement::HandBack)]);
+        assert_eq!(ledger.take_frames(), Frames { each: vec![(1, Settlement::HandBack)], ack_through: None });
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use amqp_core::{BrokerError, Event, internal::deadline};
+use amqp_core::{BrokerError, Refusal, time::deadline};
+use amqp_template::Event;
 use futures::FutureExt;
 use tokio::{task::JoinSet, time::Instant};
 
@@ -61,12 +62,11 @@ impl Container {
     }
 
     fn is_fatal(&self, error: &BrokerError) -> bool {
-        match error {
-            // A queue whose node is down is 404 too, but not missing.
-            BrokerError::Refused { code: 404, text } => self.plan.missing_queues_fatal && text.contains("no queue"),
-            BrokerError::Refused { code: 403, text } => !text.contains("exclusive use"),
-            BrokerError::NoFreeChannel => true,
-            other => !other.is_transient(),
+        match error.refusal() {
+            Some(Refusal::NoQueue) => self.plan.missing_queues_fatal,
+            // The queue's node may come back, and the exclusive consumer may leave.
+            Some(Refusal::Unavailable | Refusal::NoExchange | Refusal::ExclusiveUse) => false,
+            _ => *error == BrokerError::NoFreeChannel || !error.is_transient(),
         }
     }
 
@@ -77,11 +77,11 @@ impl Container {
 
     /// It stops waiting if another call asks for another phase.
     async fn statuses_when(&self, asked: Phase, condition: impl Fn(&Status) -> bool) {
-        let patience = self.plan.template.connections().config().connection.rpc_timeout;
+        let timeout = self.plan.template.connections().config().connection.rpc_timeout;
         let mut statuses = self.statuses.subscribe();
         let reached = statuses.wait_for(|statuses| statuses.iter().all(&condition)).map(drop);
         tokio::select! {
-            _ = tokio::time::timeout(patience, reached) => {}
+            _ = tokio::time::timeout(timeout, reached) => {}
             _ = self.phase_when(|phase| phase != asked) => {}
         }
     }

@@ -21,11 +21,12 @@ mod worker;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use amqp_core::{Event, ListenerHealth, ListenerState, Value};
+use amqp_core::Value;
+use amqp_template::{Event, ListenerHealth, ListenerState};
 use backlog::Backlog;
 pub(crate) use ledger::Receipt;
 use parking_lot::Mutex;
-pub(crate) use probe::Probe;
+pub use probe::Probe;
 use subscription::Status;
 use telemetry::Meters;
 use tokio::sync::{Notify, oneshot, watch};
@@ -134,7 +135,7 @@ impl Container {
     }
 
     fn emit(&self, event: Event) {
-        self.plan.template.connections().emit(event);
+        self.plan.template.emit(event);
     }
 
     fn enqueue(&self, jobs: Vec<Job>) {

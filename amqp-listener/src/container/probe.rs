@@ -6,8 +6,8 @@ use super::{Container, Phase};
 
 /// One subscription at one moment. If two in a row are equal and drained, nothing reached it between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct Probe {
+    /// Whether its queue is empty, and it holds no message.
     pub drained: bool,
     /// Whether it has rejected or requeued a delivery, which the broker may then move on its own.
     pub has_given_back: bool,

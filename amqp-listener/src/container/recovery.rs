@@ -2,11 +2,9 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use amqp_core::{
-    Event,
-    internal::{Backoff, Settlement},
-};
-use amqp_template::FailedMessage;
+use amqp_core::time::Backoff;
+use amqp_template::{Event, FailedMessage};
+use amqp_transport::Settlement;
 use futures::FutureExt;
 use tracing::Instrument;
 

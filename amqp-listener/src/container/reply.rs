@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use amqp_core::{
-    Message,
-    internal::{Backoff, Settlement},
-};
+use amqp_core::{Message, time::Backoff};
 use amqp_template::{PendingSend, SendBuilder};
+use amqp_transport::Settlement;
 use tracing::Instrument;
 
 use super::Container;

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use amqp_core::{
-    BrokerError, Event, Value,
-    internal::{Backoff, ConsumeOptions, pause_after_short_life},
+    BrokerError, Table, Value,
+    time::{Backoff, pause_after_short_life},
+    wire::encode_table,
 };
+use amqp_template::Event;
+use amqp_transport::{Channel, ConsumeOptions, Consumer};
 use tokio::time::Instant;
 
 use super::{
@@ -46,11 +49,19 @@ impl Subscription {
         self.container.statuses.send_modify(|statuses| statuses[self.index] = status);
     }
 
-    pub(super) fn options(&self) -> ConsumeOptions {
-        let mut options = self.container.plan.consume.clone();
-        let resume_at = self.container.stream_offsets.lock()[self.index].clone();
-        options.arguments.extend(resume_at.map(|offset| (STREAM_OFFSET, offset)));
-        options
+    /// The arguments of its next consumer.
+    pub(super) fn arguments(&self) -> Table {
+        let mut arguments = self.container.plan.consumer_arguments.clone();
+        if let Some(offset) = &self.container.stream_offsets.lock()[self.index] {
+            arguments.insert(STREAM_OFFSET, offset);
+        }
+        arguments
+    }
+
+    pub(super) async fn consume(&self, channel: &Channel) -> Result<Consumer, BrokerError> {
+        let arguments = encode_table(&self.arguments()).map_err(BrokerError::Invalid)?;
+        let options = ConsumeOptions { no_ack: false, exclusive: self.container.plan.exclusive, arguments };
+        channel.consume(self.queue(), &options).await
     }
 
     /// Has the next consumer of a stream start at this offset or time.
@@ -82,13 +93,14 @@ impl Subscription {
             let (listener, queue, opened) = (container.plan.id.clone(), self.queue().to_owned(), Instant::now());
             self.announce();
 
-            let (link, ended) = (session.link.clone(), session.run(&mut self).await);
+            let connection = session.connection.clone();
+            let ended = session.run(&mut self).await;
             let Err(reason) = ended else {
                 self.report(Status::Starting);
                 continue;
             };
             // The connection logs its own loss, once for all listeners.
-            if link.is_open() {
+            if connection.is_open() {
                 tracing::warn!(listener, queue, reason, "the subscription ended; subscribing again");
             }
             self.report(Status::Interrupted(reason.clone()));

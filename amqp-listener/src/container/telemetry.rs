@@ -1,6 +1,6 @@
 //! A listener's spans and metrics. Their labels are the listener's id and a few fixed words.
 
-use amqp_template::internal::continue_trace;
+use amqp_template::continue_trace;
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use tokio::time::Instant;
 use tracing::{Span, field::Empty};

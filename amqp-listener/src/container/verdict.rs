@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use amqp_core::{Message, internal::Settlement};
+use amqp_core::Message;
 use amqp_template::RemoteError;
+use amqp_transport::Settlement;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tracing::Instrument;
 

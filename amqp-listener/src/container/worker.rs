@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::internal::Settlement;
+use amqp_transport::Settlement;
 use tokio::time::Instant;
 use tracing::Instrument;
 

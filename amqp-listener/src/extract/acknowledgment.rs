@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use amqp_core::internal::Settlement;
+use amqp_transport::Settlement;
 use tokio::sync::oneshot;
 
 use super::{FromDelivery, Needs};
@@ -51,7 +51,7 @@ impl Acknowledgment {
     /// A token for calling a handler in a unit test, and a receiver of how it was used.
     ///
     /// ```
-    /// # use amqp_listener::*;
+    /// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
     /// async fn on_audit(line: String, ack: Acknowledgment) -> Result<(), AckError> {
     ///     if line.is_empty() { ack.reject().await } else { ack.ack().await }
     /// }

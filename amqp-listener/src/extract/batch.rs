@@ -10,7 +10,7 @@ use crate::{Delivery, HandlerError};
 /// The handler returns one result for all, or a `Vec` with one for each; only the failed ones are tried again.
 ///
 /// ```
-/// # use amqp_listener::*;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
 /// async fn on_readings(readings: Batch<Payload<f64>>) -> Vec<Result<(), HandlerError>> {
 ///     let check = |Payload(value): Payload<f64>| if value < 0.0 { Err(HandlerError::fatal("negative")) } else { Ok(()) };
 ///     readings.into_iter().map(check).collect()

@@ -24,7 +24,7 @@ pub trait NamedHeader: 'static {
 /// Under `#[rabbit_listener]`, a parameter written `#[header("tenant")] tenant: String` does the same.
 ///
 /// ```
-/// # use amqp_listener::*;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
 /// struct Tenant;
 ///
 /// impl NamedHeader for Tenant {

@@ -20,7 +20,7 @@ use crate::{Delivery, HandlerError};
 /// A type that a handler can take as a parameter. Parameters may come in any order.
 ///
 /// ```
-/// # use amqp_listener::*;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
 /// struct Tenant(String);
 ///
 /// impl FromDelivery for Tenant {

@@ -13,7 +13,7 @@ use crate::{Delivery, Handler, HandlerError, HandlerResult, Names, Needs};
 /// A message that none is for is parked.
 ///
 /// ```
-/// # use amqp_listener::*;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
 /// let events = ByType::new()
 ///     .on("com.shop.OrderPlaced", async |order: String| println!("placed: {order}"))
 ///     .on(["com.shop.OrderPaid", "paid"], async |order: String| println!("paid: {order}"))

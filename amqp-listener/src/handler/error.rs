@@ -26,7 +26,7 @@ pub enum Disposition {
 /// A handler's error. Any error converts into one with `?`, and is then retried.
 ///
 /// ```
-/// # use amqp_listener::*; use std::time::Duration;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*}; use std::time::Duration;
 /// async fn on_payment(Payload(cents): Payload<i64>) -> Result<(), HandlerError> {
 ///     match cents {
 ///         ..0 => Err(HandlerError::fatal("a negative amount never gets better")),
@@ -80,7 +80,7 @@ impl HandlerError {
         Self::new(Disposition::Discard, "the handler discarded the message")
     }
 
-    /// Send `error` to the caller as JSON, where [`RemoteError::detail`](crate::RemoteError::detail) reads it. For a
+    /// Send `error` to the caller as JSON, where [`RemoteError::detail`](amqp_template::RemoteError::detail) reads it. For a
     /// message with no `reply_to` it is [`fatal`](Self::fatal).
     pub fn reply(error: impl Serialize + fmt::Display) -> Self {
         let reply = Converters::default().encode(&error).unwrap_or_else(|_| Message::text(error.to_string()));

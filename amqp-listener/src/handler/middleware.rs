@@ -14,7 +14,7 @@ use crate::{Delivery, HandlerError, HandlerResult};
 /// Runs around each attempt. The app's middleware is outside a listener's; of each, the first added is outermost.
 ///
 /// ```
-/// # use amqp_listener::*;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*};
 /// struct Stopwatch;
 ///
 /// #[async_trait]

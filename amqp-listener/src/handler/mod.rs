@@ -32,10 +32,10 @@ pub type HandlerResult = Result<Outcome, HandlerError>;
     note = "`#[rabbit_listener]` on the function points to the parameter or return type that does not fit"
 )]
 pub trait Handler<Args>: Send + Sync + 'static {
-    #[doc(hidden)]
+    /// Extracts the parameters from the delivery, and calls the handler with them.
     fn call<'a>(&'a self, delivery: Delivery<'a>) -> BoxFuture<'a, HandlerResult>;
 
-    #[doc(hidden)]
+    /// What its parameters need from the app, which is checked at the start.
     fn needs(&self) -> Needs;
 }
 

@@ -65,18 +65,18 @@ impl Outcome {
     note = "to reply without a `Result`, return `Payload<T>`"
 )]
 pub trait IntoOutcome<M> {
-    #[doc(hidden)]
+    /// Makes the outcome. A reply is encoded with `converters`.
     fn into_outcome(self, converters: &Converters) -> HandlerResult;
 
-    #[doc(hidden)]
+    /// Whether this type can be a reply, which a batch handler may not give.
     fn replies() -> bool {
         true
     }
 }
 
-#[doc(hidden)]
+/// Marks the outcomes that are listed one by one.
 pub enum Plain {}
-#[doc(hidden)]
+/// Marks a `Result` of anything that can be serialised.
 pub enum Serialized {}
 
 /// The handler has done its work, so a reply that does not convert must not run it again.

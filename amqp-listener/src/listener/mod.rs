@@ -1,6 +1,7 @@
 //! The description of a listener.
 
 mod hooks;
+mod options;
 mod plan;
 mod values;
 
@@ -14,9 +15,11 @@ use amqp_core::{
     AckMode, CircuitBreaker, ListenerSettings, MessagePostProcessor, Queue, RetryPolicy, Table, Topology, Value,
 };
 pub(crate) use hooks::{Hooks, hook_setters};
+use options::Options;
+pub use options::{Given, Setting};
 pub(crate) use plan::{Plan, Route, STREAM_OFFSET};
 use tokio::runtime::Handle;
-pub use values::{Names, Setting, StreamOffset};
+pub use values::{Names, StreamOffset};
 
 use crate::{
     Delivery, FromDelivery, Handler,
@@ -31,7 +34,7 @@ type KeyOf = Box<dyn Fn(Delivery<'_>) -> Option<u64> + Send + Sync>;
 /// Names and textual values may hold `${key:default}` placeholders.
 ///
 /// ```
-/// # use amqp_listener::*; use std::time::Duration;
+/// # use {amqp_core::*, amqp_listener::*, amqp_template::*}; use std::time::Duration;
 /// async fn on_order(Payload(id): Payload<u64>) -> Result<(), BoxError> {
 ///     Ok(println!("order {id}"))
 /// }
@@ -50,8 +53,7 @@ pub struct Listener {
     topology: Topology,
     settings: ListenerSettings,
     named_settings: Option<String>,
-    /// Settings as text, by their key in a configuration file.
-    texts: Vec<(&'static str, String)>,
+    options: Options,
     exclusive: bool,
     arguments: Table,
     send_to: Option<String>,
@@ -80,7 +82,7 @@ impl Listener {
             topology: Topology::new(),
             settings: ListenerSettings::default(),
             named_settings: None,
-            texts: Vec::new(),
+            options: Options::default(),
             exclusive: false,
             arguments: Table::new(),
             send_to: None,
@@ -91,11 +93,6 @@ impl Listener {
             after_receive: Vec::new(),
             hooks: Hooks::default(),
         }
-    }
-
-    fn text(mut self, key: &'static str, text: String) -> Self {
-        self.texts.push((key, text));
-        self
     }
 
     /// Sets the id by which it is controlled, and named in health, logs and metrics. No other listener may have it.
@@ -127,50 +124,59 @@ impl Listener {
     }
 
     /// How many messages are handled at once. The default of 1 keeps their order. `"2-8"` means up to 8.
-    pub fn concurrency(self, handlers: impl Setting<u16>) -> Self {
-        self.text("concurrency", handlers.into_text())
+    pub fn concurrency(mut self, handlers: impl Setting<u16>) -> Self {
+        self.options.concurrency = Some(handlers.into_given());
+        self
     }
 
     /// How many unacked messages the broker sends for each concurrent handler. The default is 250 in all, or twice
     /// the concurrency if that is more.
-    pub fn prefetch(self, per_handler: impl Setting<u16>) -> Self {
-        self.text("prefetch", per_handler.into_text())
+    pub fn prefetch(mut self, per_handler: impl Setting<u16>) -> Self {
+        self.options.prefetch = Some(per_handler.into_given());
+        self
     }
 
     /// With [`AckMode::None`] a message is acked as its handler starts, and a failure loses it. Manual mode follows
     /// from taking an [`Acknowledgment`](crate::Acknowledgment).
-    pub fn ack_mode(self, mode: impl Setting<AckMode>) -> Self {
-        self.text("ack-mode", mode.into_text())
+    pub fn ack_mode(mut self, mode: impl Setting<AckMode>) -> Self {
+        self.options.ack_mode = Some(mode.into_given());
+        self
     }
 
     /// With `false`, it waits for [`ListenerHandle::start`](crate::ListenerHandle::start).
-    pub fn auto_startup(self, starts: impl Setting<bool>) -> Self {
-        self.text("auto-startup", starts.into_text())
+    pub fn auto_startup(mut self, starts: impl Setting<bool>) -> Self {
+        self.options.auto_startup = Some(starts.into_given());
+        self
     }
 
     /// With `false`, a queue that is missing at the start is waited for, and does not fail the app.
-    pub fn missing_queues_fatal(self, fatal: impl Setting<bool>) -> Self {
-        self.text("missing-queues-fatal", fatal.into_text())
+    pub fn missing_queues_fatal(mut self, fatal: impl Setting<bool>) -> Self {
+        self.options.missing_queues_fatal = Some(fatal.into_given());
+        self
     }
 
     /// With `false`, a message in Spring's batch format reaches the handler whole.
-    pub fn de_batching(self, unpacks: impl Setting<bool>) -> Self {
-        self.text("de-batching", unpacks.into_text())
+    pub fn de_batching(mut self, unpacks: impl Setting<bool>) -> Self {
+        self.options.de_batching = Some(unpacks.into_given());
+        self
     }
 
     /// Cancels a handler call that takes longer, as a failed attempt. The default is 5 minutes; zero is no limit.
-    pub fn timeout(self, limit: impl Setting<Duration>) -> Self {
-        self.text("timeout", limit.into_text())
+    pub fn timeout(mut self, limit: impl Setting<Duration>) -> Self {
+        self.options.timeout = Some(limit.into_given());
+        self
     }
 
     /// The most messages in a [`Batch`](crate::Batch). The default is 100.
-    pub fn batch_size(self, messages: impl Setting<u16>) -> Self {
-        self.text("batch-size", messages.into_text())
+    pub fn batch_size(mut self, messages: impl Setting<u16>) -> Self {
+        self.options.batch_size = Some(messages.into_given());
+        self
     }
 
     /// How long the first message of a batch waits for more. The default is 100 ms.
-    pub fn batch_wait(self, wait: impl Setting<Duration>) -> Self {
-        self.text("batch-wait", wait.into_text())
+    pub fn batch_wait(mut self, wait: impl Setting<Duration>) -> Self {
+        self.options.batch_wait = Some(wait.into_given());
+        self
     }
 
     /// How often a failed message is tried, and when.

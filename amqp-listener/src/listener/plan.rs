@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use amqp_core::{
     AckMode, CircuitBreaker, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig,
-    RetryPolicy, Table, Topology, Value, internal::ConsumeOptions,
+    RetryPolicy, Table, Topology, Value,
 };
 use amqp_template::RabbitTemplate;
 use tokio::runtime::Handle;
@@ -25,7 +25,8 @@ pub(crate) struct Plan {
     pub(crate) id: String,
     pub(crate) queues: Vec<String>,
     pub(crate) topology: Topology,
-    pub(crate) consume: ConsumeOptions,
+    pub(crate) exclusive: bool,
+    pub(crate) consumer_arguments: Table,
     pub(crate) auto_startup: bool,
     pub(crate) missing_queues_fatal: bool,
     pub(crate) shutdown_timeout: Duration,
@@ -116,7 +117,8 @@ impl Plan {
             id,
             queues,
             topology: resolve_topology(&listener.topology, config).map_err(|error| invalid(error.to_string()))?,
-            consume: ConsumeOptions { no_ack: false, exclusive: listener.exclusive, arguments },
+            exclusive: listener.exclusive,
+            consumer_arguments: arguments,
             auto_startup: settings.auto_startup.unwrap_or(true),
             missing_queues_fatal: settings.missing_queues_fatal.unwrap_or(true),
             shutdown_timeout: Self::shutdown_timeout(&settings),
@@ -160,10 +162,7 @@ impl Plan {
 }
 
 fn own_settings(listener: &Listener, config: &RabbitConfig) -> Result<ListenerSettings, String> {
-    let mut settings = listener.settings.clone();
-    for (key, text) in &listener.texts {
-        config.resolve(text).and_then(|text| settings.set(key, &text)).map_err(|error| format!("{key}: {error}"))?;
-    }
+    let settings = listener.options.resolve(config)?.or(&listener.settings);
     settings.validate().map_err(|error| error.to_string())?;
     Ok(settings)
 }

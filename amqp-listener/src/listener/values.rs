@@ -1,8 +1,8 @@
 //! The kinds of value that listener options take.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use amqp_core::{AckMode, Queue, Value};
+use amqp_core::{Queue, Value};
 
 /// One name or several: a string, a [`Queue`], or an array, slice or `Vec` of them.
 #[diagnostic::on_unimplemented(message = "expected a name or a list of names, found `{Self}`", label = "not a name")]
@@ -29,37 +29,6 @@ macro_rules! names {
 }
 
 names!(one: &str, String, &String, &Queue; many: [const N: usize] [T; N], [const N: usize] &[T; N], [] &[T], [] Vec<T>, [] &Vec<T>);
-
-/// An option of type `T`, or text that is read as one at the start, after `${key:default}` placeholders are filled.
-#[diagnostic::on_unimplemented(
-    message = "expected `{T}` or a string, found `{Self}`",
-    label = "not a value for this option"
-)]
-pub trait Setting<T> {
-    /// The value as a configuration file would spell it.
-    fn into_text(self) -> String;
-}
-
-macro_rules! settings {
-    ($($option:ty: $($given:ty),+ => |$value:ident| $text:expr;)+) => {$($(
-        #[diagnostic::do_not_recommend]
-        impl Setting<$option> for $given {
-            fn into_text(self) -> String {
-                let $value = self;
-                $text
-            }
-        }
-    )+)+};
-}
-
-settings! {
-    u16: u8, u16, u32, u64, usize, i32, i64, &str, String => |count| count.to_string();
-    bool: bool, &str, String => |flag| flag.to_string();
-    AckMode: AckMode => |mode| format!("{mode:?}");
-    AckMode: &str, String => |mode| mode.to_string();
-    Duration: Duration => |time| format!("{}ms", time.as_micros().div_ceil(1000).min(u32::MAX.into()));
-    Duration: &str, String => |time| time.to_string();
-}
 
 /// Where in a stream a listener starts. After a reconnect it goes on from the first message that it has not finished.
 #[derive(Clone, Debug, PartialEq)]

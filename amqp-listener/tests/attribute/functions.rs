@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use amqp_core::{AckMode, BoxError, CircuitBreaker, Message, QueueBuilder, RetryPolicy, Topology};
 use amqp_listener::{
-    AckError, AckMode, Acknowledgment, Batch, BoxError, CircuitBreaker, Delivery, HandlerResult, ListenerState,
-    Message, Middleware, Next, Park, Payload, QueueBuilder, RetryPolicy, Settled, State, Topology, async_trait,
-    rabbit_listener,
+    AckError, Acknowledgment, Batch, Delivery, HandlerResult, Middleware, Next, Park, Payload, Settled, State,
+    async_trait, rabbit_listener,
 };
+use amqp_template::ListenerState;
 
 use crate::{Fixture, Outcome, PATIENCE, Seen};
 

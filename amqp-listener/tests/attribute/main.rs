@@ -11,7 +11,8 @@ mod topology;
 use std::time::Duration;
 
 use amqp_broker::Broker;
-use amqp_listener::{BoxError, Listener, RabbitApp, RabbitConfig, RunningApp, Topology};
+use amqp_core::{BoxError, RabbitConfig, Topology};
+use amqp_listener::{Listener, RabbitApp, RunningApp};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 type Outcome = Result<(), BoxError>;

@@ -6,9 +6,8 @@ use std::{
     },
 };
 
-use amqp_listener::{
-    Message, Payload, QueueBuilder, SharedListener, SharedListeners, State, Topology, rabbit_handler, rabbit_listener,
-};
+use amqp_core::{Message, QueueBuilder, Topology};
+use amqp_listener::{Payload, SharedListener, SharedListeners, State, rabbit_handler, rabbit_listener};
 
 use crate::{Fixture, Outcome, PATIENCE, Seen};
 

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use amqp_listener::{DeliveryInfo, ExchangeBuilder, Overflow, QueueBuilder, State, Topology, Value, rabbit_listener};
+use amqp_core::{DeliveryInfo, ExchangeBuilder, Overflow, QueueBuilder, Topology, Value};
+use amqp_listener::{State, rabbit_listener};
 
 use crate::{Fixture, Outcome, Seen};
 

@@ -91,8 +91,10 @@ impl Bind<'_> {
             let #listener = #listener.queues(&#queue);
         };
         if !self.refers_back(all, "queue", "exchange") {
-            let (alone, with_more) =
-                (quote!(#framework::Topology::from(#builder)), quote!(#builder.with_dead_letter_queue()));
+            let (alone, with_more) = (
+                quote!(#framework::macro_support::Topology::from(#builder)),
+                quote!(#builder.with_dead_letter_queue()),
+            );
             let topology =
                 self.keys.value("dead_letter_queue").map_or(alone.clone(), |flag| either(flag, with_more, alone));
             statements.extend(quote!(let #listener = #listener.declare(#topology);));
@@ -104,7 +106,7 @@ impl Bind<'_> {
         let options = options.map(set_option).collect::<Result<TokenStream>>()?;
         let bindings = self.bindings()?;
         statements.extend(quote! {
-            let #builder = #framework::ExchangeBuilder::custom(#name, #kind);
+            let #builder = #framework::macro_support::ExchangeBuilder::custom(#name, #kind);
             #options
             let #exchange = #builder.build();
             let #listener = #listener.declare(#bindings);
@@ -167,12 +169,12 @@ impl Bind<'_> {
     fn queue_builder(&self) -> Result<TokenStream> {
         let (framework, builder) = (framework(Span::call_site()), local("builder"));
         let start = match (self.keys.value("queue"), self.keys.value("durable")) {
-            (None, _) => quote!(#framework::QueueBuilder::anonymous()),
-            (Some(name), None) => quote!(#framework::QueueBuilder::durable(#name)),
+            (None, _) => quote!(#framework::macro_support::QueueBuilder::anonymous()),
+            (Some(name), None) => quote!(#framework::macro_support::QueueBuilder::durable(#name)),
             (Some(name), Some(durable)) => either(
                 durable,
-                quote!(#framework::QueueBuilder::durable(#name)),
-                quote!(#framework::QueueBuilder::non_durable(#name)),
+                quote!(#framework::macro_support::QueueBuilder::durable(#name)),
+                quote!(#framework::macro_support::QueueBuilder::non_durable(#name)),
             ),
         };
         let options = self
@@ -185,7 +187,7 @@ impl Bind<'_> {
     fn bindings(&self) -> Result<TokenStream> {
         let framework = framework(Span::call_site());
         let [queue, exchange, binding] = ["queue", "exchange", "binding"].map(local);
-        let rule = quote!(#framework::BindingBuilder::bind(&#queue).to(&#exchange));
+        let rule = quote!(#framework::macro_support::BindingBuilder::bind(&#queue).to(&#exchange));
         let bindings = match (self.keys.value("keys"), self.keys.get("where_all").or(self.keys.get("where_any"))) {
             (Some(keys), _) => quote!(#rule.with_keys(#framework::Names::into_names(#keys))),
             (_, Some(Entry { key, value })) => table(value).map(|headers| quote!([#rule.#key(#headers)]))?,
@@ -196,7 +198,7 @@ impl Bind<'_> {
         Ok(quote! {
             ::core::iter::IntoIterator::into_iter(#bindings)
                 .map(|mut #binding| { #binding.arguments.extend(#arguments); #binding })
-                .collect::<#framework::Topology>()
+                .collect::<#framework::macro_support::Topology>()
         })
     }
 }
@@ -233,5 +235,5 @@ fn table(value: &Expr) -> Result<TokenStream> {
     let entry =
         |entry| literals::pair(entry).map(|(name, value)| quote!(#framework::macro_support::entry(#name, #value)));
     let entries = literals::elements(value).into_iter().map(entry).collect::<Result<Vec<_>>>()?;
-    Ok(if entries.is_empty() { quote!(#framework::Table::new()) } else { quote!([#(#entries),*]) })
+    Ok(if entries.is_empty() { quote!(#framework::macro_support::Table::new()) } else { quote!([#(#entries),*]) })
 }

@@ -116,6 +116,10 @@ fn calls(Entry { key, value }: &Entry) -> Result<TokenStream> {
         _ => vec![value],
     };
     let call = |value| {
+        if key == "concurrency" || key == "prefetch" || key == "batch_size" {
+            let framework = framework(key.span());
+            return Ok(quote_spanned!(key.span()=> .#key(#framework::macro_support::Count::into_count(#value))));
+        }
         if key != "consumer_argument" {
             return Ok(quote_spanned!(key.span()=> .#key(#value)));
         }

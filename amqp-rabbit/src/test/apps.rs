@@ -28,6 +28,7 @@ impl Rabbit {
             let connection = &mut config.connection;
             (connection.addresses, connection.vhost, connection.tls) = (here.addresses, here.vhost, here.tls);
             (connection.credentials, connection.credentials_provider) = (here.credentials, None);
+            connection.password_file = None;
             connection.external_auth = here.external_auth;
             config
         });

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use amqp_template::internal::parking_queue;
+use amqp_template::parking_queue;
 
-use super::{Rabbit, patience::Pauses};
+use super::{Rabbit, waiting::Pauses};
 use crate::{DeadLetter, Destination, Message, Queue, Topology};
 
 impl Rabbit {
@@ -17,7 +17,7 @@ impl Rabbit {
     /// If none is there [within](Self::within) 20 s.
     #[track_caller]
     pub fn expect_dead_letter(&self, queue: &str) -> impl Future<Output = DeadLetter> + Send {
-        self.patiently(format!("a dead letter from queue {queue:?}"), async move {
+        self.or_panic(format!("a dead letter from queue {queue:?}"), async move {
             let (mut searched, mut pauses) = (HashMap::new(), Pauses::default());
             loop {
                 for place in dead_letter_queues(&self.declared(), queue) {

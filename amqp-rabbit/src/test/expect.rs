@@ -2,11 +2,12 @@
 
 use std::any::type_name;
 
-use amqp_core::internal::{Incoming, Settlement};
-use amqp_template::internal::restore;
+use amqp_core::wire::Incoming;
+use amqp_template::read_delivery;
+use amqp_transport::Settlement;
 use serde::de::DeserializeOwned;
 
-use super::{Rabbit, patience::Pauses};
+use super::{Rabbit, waiting::Pauses};
 use crate::{BoxError, BrokerError, DeliveryInfo, Message};
 
 /// Each of these panics if its expectation is not met, or not [within](Self::within) 20 s. A listener on the same
@@ -21,7 +22,7 @@ impl Rabbit {
     /// Waits for the next message on `queue`, and takes it.
     #[track_caller]
     pub fn expect_message(&self, queue: &str) -> impl Future<Output = Message> + Send {
-        self.patiently(format!("a message on queue {queue:?}"), async { Ok(self.next(queue).await?.0) })
+        self.or_panic(format!("a message on queue {queue:?}"), async { Ok(self.next(queue).await?.0) })
     }
 
     /// Waits until the apps are [idle](Self::idle), and then expects `queue` to exist and be empty.
@@ -36,7 +37,7 @@ impl Rabbit {
         queue: &str,
         place: String,
     ) -> impl Future<Output = T> + Send {
-        self.patiently(format!("a {} on {place}", type_name::<T>()), async {
+        self.or_panic(format!("a {} on {place}", type_name::<T>()), async {
             let (message, _) = self.next(queue).await?;
             let decoded = self.template().converters().decode(&message);
             decoded.map_err(|error| format!("{} does not convert: {error}", describe(&message)).into())
@@ -45,7 +46,7 @@ impl Rabbit {
 
     #[track_caller]
     pub(super) fn expect_empty(&self, queue: &str, place: String) -> impl Future<Output = ()> + Send {
-        self.patiently(format!("nothing on {place}"), async {
+        self.or_panic(format!("nothing on {place}"), async {
             self.settle().await;
             match self.take(queue, |_| true).await? {
                 Some(Incoming { message, info, .. }) => {
@@ -80,10 +81,10 @@ impl Rabbit {
         queue: &str,
         wanted: impl Fn(&Message) -> bool,
     ) -> Result<Option<Incoming>, BrokerError> {
-        let channel = self.template().connections().consuming().link().await?.channel().await?;
+        let channel = self.template().connections().consuming().connected().await?.channel().await?;
         let mut found = None;
-        while let Some(mut incoming) = channel.get(queue).await? {
-            restore(&mut incoming);
+        while let Some(delivery) = channel.get(queue).await? {
+            let incoming = read_delivery(delivery, queue.into());
             if wanted(&incoming.message) {
                 channel.settle(incoming.info.delivery_tag, Settlement::Ack);
                 found = Some(incoming);

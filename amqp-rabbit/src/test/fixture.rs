@@ -9,10 +9,10 @@ use super::{Broker, BrokerHandle, Rabbit};
     note = "take `Rabbit`, `Broker` or `BrokerHandle` from `amqp_rabbit::test`, by value"
 )]
 pub trait Fixture {
-    #[doc(hidden)]
+    /// Whether a test that takes it has to run on the bundled broker.
     const NEEDS_BUNDLED_BROKER: bool;
 
-    #[doc(hidden)]
+    /// Makes the parameter.
     fn provide(rabbit: &Rabbit) -> Self;
 }
 
@@ -43,7 +43,7 @@ impl Fixture for BrokerHandle {
 /// What a test returns: `()` or a `Result`.
 #[diagnostic::on_unimplemented(message = "a `#[rabbit_test]` returns `()` or a `Result`, not `{Self}`")]
 pub trait TestResult {
-    #[doc(hidden)]
+    /// Whether the test has failed, so that its report is to be shown.
     fn is_failure(&self) -> bool;
 }
 
@@ -68,10 +68,10 @@ pub trait TestFn<Fixtures> {
     /// What the test returns.
     type Output;
 
-    #[doc(hidden)]
+    /// Whether any of its parameters needs the bundled broker.
     const NEEDS_BUNDLED_BROKER: bool;
 
-    #[doc(hidden)]
+    /// Makes its parameters, and runs it.
     fn call(self, rabbit: &Rabbit) -> impl Future<Output = Self::Output>;
 }
 

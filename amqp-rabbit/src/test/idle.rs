@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::{Rabbit, patience::Pauses};
+use super::{Rabbit, waiting::Pauses};
 
 /// RabbitMQ tells no client when it has finished dead-lettering or requeueing a message.
 const BROKER_MOVE_TIME: Duration = Duration::from_millis(200);
@@ -20,7 +20,7 @@ impl Rabbit {
     /// If no app was started, or this takes longer than [`within`](Self::within) allows.
     #[track_caller]
     pub fn idle(&self) -> impl Future<Output = ()> + Send {
-        self.patiently("the apps to handle all their messages".into(), async {
+        self.or_panic("the apps to handle all their messages".into(), async {
             if self.apps().is_empty() {
                 return Err("no app was started with Rabbit::start or Rabbit::adopt".into());
             }

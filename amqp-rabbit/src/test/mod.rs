@@ -23,15 +23,15 @@ mod apps;
 mod broker;
 mod calls;
 mod dead_letter;
+mod environment;
 mod expect;
 mod fixture;
 mod idle;
-mod patience;
 mod rabbit;
 mod report;
 mod runner;
 mod tap;
-mod venue;
+mod waiting;
 
 pub use amqp_broker::{self, BrokerBuilder, BrokerHandle, ConfirmMode, Keep, Profile, Stage, Step};
 pub use amqp_macros::rabbit_test;

@@ -2,17 +2,16 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use amqp_core::internal::Connections;
 use parking_lot::Mutex;
 
-use super::{Broker, TestApp, calls::Calls, patience::DEFAULT_PATIENCE, venue::Venue};
+use super::{Broker, TestApp, calls::Calls, environment::Environment, waiting::DEFAULT_TIMEOUT};
 use crate::{RabbitAdmin, RabbitConfig, RabbitTemplate, Topology};
 
 /// A test's own, empty broker or virtual host, and the helpers that work on it. Cheap to clone.
 #[derive(Clone)]
 pub struct Rabbit {
     pub(super) shared: Arc<Shared>,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
 }
 
 pub(super) struct Shared {
@@ -24,16 +23,16 @@ pub(super) struct Shared {
 }
 
 impl Rabbit {
-    pub(super) fn new(venue: &Venue) -> Self {
-        let connections = Connections::new(venue.config.clone()).expect("the venue's URL has been checked");
+    pub(super) fn new(environment: &Environment) -> Self {
+        let template = RabbitTemplate::new(environment.config.clone()).expect("the environment's URL has been checked");
         let shared = Shared {
-            url: venue.url.clone(),
-            template: RabbitTemplate::over(connections),
-            broker: venue.broker(),
+            url: environment.url.clone(),
+            template,
+            broker: environment.broker(),
             apps: Mutex::default(),
             calls: Calls::default(),
         };
-        Self { shared: Arc::new(shared), patience: DEFAULT_PATIENCE }
+        Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT }
     }
 
     /// Default settings that lead to this test's broker.

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Write, time::Duration};
 
 use amqp_broker::{BrokerHandle, Event, Step};
 
-use amqp_template::internal::ANONYMOUS_PARKING;
+use amqp_template::ANONYMOUS_PARKING;
 
 use super::Rabbit;
 

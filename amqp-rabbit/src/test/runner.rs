@@ -10,7 +10,7 @@ use std::{
 use futures::FutureExt;
 use tokio::{runtime, time::timeout};
 
-use super::{BrokerBuilder, Rabbit, TestFn, TestResult, venue::Venue};
+use super::{BrokerBuilder, Rabbit, TestFn, TestResult, environment::Environment};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long handlers, connections and blocking tasks get to end. The test may have left them stuck on purpose.
@@ -90,12 +90,12 @@ impl RabbitTest {
     where
         F: TestFn<Fixtures, Output: TestResult>,
     {
-        let venue = match self.url.filter(|_| self.broker.is_none() && !F::NEEDS_BUNDLED_BROKER) {
-            Some(url) => Venue::external(&url, self.management_url.as_deref()),
-            None => Venue::bundled(self.broker.unwrap_or_default()),
+        let environment = match self.url.filter(|_| self.broker.is_none() && !F::NEEDS_BUNDLED_BROKER) {
+            Some(url) => Environment::external(&url, self.management_url.as_deref()),
+            None => Environment::bundled(self.broker.unwrap_or_default()),
         };
-        let venue = match venue {
-            Ok(venue) => venue,
+        let environment = match environment {
+            Ok(environment) => environment,
             Err(error) => panic!("cannot give this test a broker: {error}"),
         };
         let mut runtime = if self.multi_thread {
@@ -106,7 +106,7 @@ impl RabbitTest {
         let runtime = runtime.enable_all().build().expect("cannot start a tokio runtime");
 
         let (ended, report) = runtime.block_on(async {
-            let rabbit = Rabbit::new(&venue);
+            let rabbit = Rabbit::new(&environment);
             // Boxed, since a long test's future can be too large to move around on a test thread's stack.
             let mut running = AssertUnwindSafe(Box::pin(test.call(&rabbit))).catch_unwind();
             let ended = timeout(self.timeout, &mut running).await;
@@ -118,7 +118,7 @@ impl RabbitTest {
             (ended, report)
         });
         runtime.shutdown_timeout(GRACE);
-        drop(venue);
+        drop(environment);
 
         match ended {
             Ok(Ok(result)) => {

@@ -30,7 +30,7 @@ impl Rabbit {
     /// Also if its type is a plugin's, where one more binding can take messages from the others.
     #[track_caller]
     pub fn tap(&self, exchange: &str) -> impl Future<Output = Tap> + Send {
-        self.patiently(format!("to tap exchange {exchange:?}"), async move {
+        self.or_panic(format!("to tap exchange {exchange:?}"), async move {
             let declared = self.declared();
             if let Some(ExchangeKind::Custom(kind)) = declared.exchange(exchange).map(|exchange| &exchange.kind) {
                 return Err(format!("a tap could change how an exchange of type {kind:?} routes").into());
@@ -53,7 +53,7 @@ impl Rabbit {
     #[track_caller]
     pub fn subscribe(&self, exchange: &str, routing_key: &str) -> impl Future<Output = Tap> + Send {
         let binding = BindingBuilder::bind("").to(exchange).with(routing_key);
-        self.patiently(format!("to subscribe to exchange {exchange:?}"), self.open_tap(exchange, vec![binding]))
+        self.or_panic(format!("to subscribe to exchange {exchange:?}"), self.open_tap(exchange, vec![binding]))
     }
 
     async fn open_tap(&self, exchange: &str, bindings: Vec<Binding>) -> Result<Tap, BoxError> {
@@ -86,7 +86,7 @@ impl Tap {
     /// Waits for the next message, and gives its routing key too.
     #[track_caller]
     pub fn expect_delivery(&self) -> impl Future<Output = (Message, DeliveryInfo)> + Send {
-        self.rabbit.patiently(format!("a message on {}", self.place), self.rabbit.next(&self.queue))
+        self.rabbit.or_panic(format!("a message on {}", self.place), self.rabbit.next(&self.queue))
     }
 
     /// Waits until the apps are [idle](Rabbit::idle), and then expects that no other message has come.

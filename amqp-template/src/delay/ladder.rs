@@ -2,10 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use amqp_core::{
-    AdminError, BrokerError, Destination,
-    internal::{Backoff, Connections},
-};
+use amqp_core::{AdminError, BrokerError, Destination, connection::Connections, time::Backoff};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::layout;
@@ -15,7 +12,9 @@ const RENEWAL: Duration = Duration::from_secs(1);
 /// Where the broker is slow or far, renewals are spaced by this many times what they take.
 const RENEWAL_SPACING: u32 = 10;
 /// How long all sends wait for the ladder of a delayed one, which takes the other connection.
-const RESTORE_PATIENCE: Duration = Duration::from_secs(10);
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A reconnect must not replay the exits of years of dead destinations. Those in use are kept again within a second.
+const MAX_KEPT_EXITS: usize = 1000;
 
 #[derive(Default)]
 pub(crate) struct Ladder(Mutex<Known>);
@@ -29,12 +28,14 @@ struct Known {
     entrances: u32,
     exits: HashSet<Destination>,
     renew_at: Option<Instant>,
+    /// The destinations whose exits the connections declare again after a reconnect.
+    kept: HashSet<Destination>,
 }
 
 impl Ladder {
     /// Makes sure again of the levels up to `top`. The connections restore the exits themselves.
     pub(crate) async fn restore(&self, connections: &Connections, top: u32) -> Result<(), BrokerError> {
-        connections.publishing().link().await?;
+        connections.publishing().connected().await?;
         let restore = async {
             let mut backoff = Backoff::default();
             loop {
@@ -44,7 +45,7 @@ impl Ladder {
                 }
             }
         };
-        tokio::time::timeout(RESTORE_PATIENCE, restore).await.unwrap_or(Err(BrokerError::TimedOut(RESTORE_PATIENCE)))
+        tokio::time::timeout(RESTORE_TIMEOUT, restore).await.unwrap_or(Err(BrokerError::TimedOut(RESTORE_TIMEOUT)))
     }
 
     pub(super) async fn prepare(
@@ -57,7 +58,7 @@ impl Ladder {
         match known.prepare(connections, ticks, destination).await {
             // Someone has deleted the ladder.
             Err(AdminError::NotFound { text, .. }) if text.contains(layout::PREFIX) => {
-                *known = Known::default();
+                *known = Known { kept: std::mem::take(&mut known.kept), ..Known::default() };
                 known.prepare(connections, ticks, destination).await
             }
             prepared => prepared,
@@ -101,8 +102,13 @@ impl Known {
         if let Some(destination) = destination.filter(|destination| !self.exits.contains(destination)) {
             let exit = layout::exit_to(destination);
             connections.bind(&exit).await?;
+            if self.kept.len() >= MAX_KEPT_EXITS {
+                self.kept.clear();
+                connections.forget_optional();
+            }
+            self.kept.insert(destination.clone());
             // With the exchange, so that the exit is back for a send that has waited out a broker which lost everything.
-            connections.keep(layout::due_exchange().with(exit));
+            connections.keep_optional(layout::due_exchange().with(exit));
             self.exits.insert(destination.clone());
         }
         Ok(())

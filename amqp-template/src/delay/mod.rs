@@ -6,13 +6,14 @@ mod layout;
 
 use std::time::Duration;
 
-use amqp_core::{AdminError, BrokerError, Destination, Message, Returned, internal::Publication};
+use amqp_core::{BrokerError, Destination, Message, Refusal, wire};
+use amqp_transport::Publication;
 pub(crate) use headers::{PLUGIN_HEADER, erase_ladder};
 pub(crate) use ladder::Ladder;
 pub(crate) use layout::level_of;
 use tokio::time::Instant;
 
-use crate::{draft::Route, error::Failure, failed::set_aside_timers, template::Engine};
+use crate::{Returned, draft::Route, error::Failure, failed::set_aside_timers, template::Shared};
 
 /// The longest delay: 30 days.
 pub const MAX_DELAY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -31,20 +32,20 @@ pub(crate) fn take(message: &mut Message) -> Result<Option<Duration>, String> {
 
 /// `None` if it may be unroutable, and is.
 pub(crate) async fn route(
-    engine: &Engine,
+    shared: &Shared,
     Route { exchange, routing_key }: &Route,
     message: &mut Message,
     mandatory: bool,
     delay: Duration,
     deadline: Instant,
 ) -> Result<Option<Publication>, Failure> {
-    let connections = &engine.connections;
+    let connections = &shared.connections;
     // Which exchanges have the plugin is only known while connected.
-    connections.publishing().link_by(deadline).await.map_err(Failure::Stopped)?;
+    connections.publishing().connected_by(deadline).await.map_err(Failure::Stopped)?;
     if connections.is_plugin_exchange(exchange) {
         message.properties.headers.insert(PLUGIN_HEADER, delay.as_micros().div_ceil(1000) as i64);
         // The plugin returns every mandatory delayed message, and delivers it too.
-        return Publication::new(exchange, routing_key, message, false).map(Some).map_err(Failure::Stopped);
+        return wire::encode(exchange, routing_key, message, false).map(Some).map_err(Failure::Stopped);
     }
 
     let destination = match exchange.as_str() {
@@ -53,10 +54,10 @@ pub(crate) async fn route(
     };
     let ticks = layout::ticks(delay);
     let started = Instant::now();
-    match tokio::time::timeout_at(deadline, engine.ladder.prepare(connections, ticks, Some(&destination))).await {
+    match tokio::time::timeout_at(deadline, shared.ladder.prepare(connections, ticks, Some(&destination))).await {
         Ok(Ok(())) => {}
-        Ok(Err(AdminError::NotFound { text, .. })) if exchange.is_empty() && text.contains("no queue") => {
-            let returned = Returned::no_route("", routing_key, std::mem::take(message));
+        Ok(Err(error)) if exchange.is_empty() && error.refusal() == Some(Refusal::NoQueue) => {
+            let returned = Returned::no_queue(routing_key, std::mem::take(message));
             return if mandatory { Err(Failure::Unroutable(returned.into())) } else { Ok(None) };
         }
         Ok(Err(error)) => return Err(Failure::Stopped(error.into_broker_error())),
@@ -65,5 +66,5 @@ pub(crate) async fn route(
     erase_ladder(message);
     set_aside_timers(message);
     headers::address(message, ticks, &destination);
-    Publication::new(&layout::level(ticks.ilog2()), routing_key, message, true).map(Some).map_err(Failure::Stopped)
+    wire::encode(&layout::level(ticks.ilog2()), routing_key, message, true).map(Some).map_err(Failure::Stopped)
 }

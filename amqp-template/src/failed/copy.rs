@@ -1,10 +1,8 @@
 //! The one way a received message is copied, and the headers that the copy carries. They are a stored format.
 
-use amqp_core::{
-    DeliveryInfo, DeliveryMode, Message, Value,
-    internal::{Incoming, fold_headers, unfold_headers},
-};
+use amqp_core::{DeliveryInfo, DeliveryMode, Message, Value, wire::Incoming};
 
+use super::folding::{fold_headers, unfold_headers};
 use crate::{
     RabbitTemplate, SendBuilder, SendError,
     delay::{PLUGIN_HEADER, erase_ladder},
@@ -71,7 +69,7 @@ pub(super) async fn send_copy(
 }
 
 /// Makes a delivery that came by delay, retry or replay look as it was first sent.
-pub fn restore(Incoming { message, info, .. }: &mut Incoming) {
+pub(crate) fn restore(Incoming { message, info, .. }: &mut Incoming) {
     if message.properties.headers.is_empty() {
         return;
     }

@@ -2,17 +2,15 @@
 
 use std::fmt;
 
-use amqp_core::{
-    BrokerError, DeliveryInfo, Message,
-    internal::{Channel, Incoming, Settlement, deadline},
-};
+use amqp_core::{BrokerError, DeliveryInfo, Message, time::deadline, wire::Incoming};
+use amqp_transport::{Channel, Settlement};
 use futures::{StreamExt, stream::FuturesOrdered};
 
 use super::{
     copy::{EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, copy_of, send_copy},
-    renew_near_limit, restore,
+    renew_near_limit,
 };
-use crate::{RabbitTemplate, ReceiveError};
+use crate::{RabbitTemplate, ReceiveError, read_delivery};
 
 /// How many copies may await their confirms at once.
 const COPIES_IN_FLIGHT: usize = 256;
@@ -143,18 +141,18 @@ impl DeadLetters {
     ) -> Result<(), ReceiveError> {
         let connections = self.template.connections();
         let scanned = async {
-            let link = connections.consuming().link_by(deadline(connections.config().connection.rpc_timeout)).await?;
-            let channel = link.channel().await?;
-            let total = channel.queue_info(&self.queue).await?.messages;
+            let give_up = deadline(connections.config().connection.rpc_timeout);
+            let channel = connections.consuming().connected_by(give_up).await?.channel().await?;
+            let total = channel.count_queue(&self.queue).await?.messages;
             let (mut seen, mut room, mut visits) = (0, self.limit, FuturesOrdered::new());
             while seen < total && room > 0 {
                 let mut page = Vec::new();
                 while seen < total && room > 0 && page.len() < COPIES_IN_FLIGHT {
-                    let Some(mut incoming) = channel.get(&self.queue).await? else {
+                    let Some(delivery) = channel.get(&self.queue).await? else {
                         seen = total;
                         break;
                     };
-                    restore(&mut incoming);
+                    let incoming = read_delivery(delivery, self.queue.as_str().into());
                     let letter = Some(DeadLetter::new(incoming.message.clone(), &self.queue)).filter(&self.filter);
                     seen += 1;
                     room -= usize::from(letter.is_some());

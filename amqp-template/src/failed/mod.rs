@@ -2,14 +2,11 @@
 
 mod copy;
 mod dead_letters;
+mod folding;
 mod parking;
 
-use amqp_core::{
-    ConversionError, DeliveryInfo, Message,
-    internal::{Backoff, Connections},
-};
-pub use copy::restore;
-pub(crate) use copy::set_aside_timers;
+use amqp_core::{ConversionError, DeliveryInfo, Message, connection::Connections, time::Backoff};
+pub(crate) use copy::{restore, set_aside_timers};
 pub use dead_letters::{DeadLetter, DeadLetters, Replayed};
 pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
 

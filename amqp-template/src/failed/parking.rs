@@ -7,7 +7,7 @@ use amqp_core::{AdminError, DeliveryInfo, Message, Queue, QueueBuilder};
 use super::copy::{EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, copy_of, send_copy};
 use crate::{RabbitTemplate, SendError, error::Failure};
 
-/// Exclusive queues get a new name in each run, so they share one parking queue.
+/// The parking queue of all exclusive queues, which get a new name in each run.
 pub const ANONYMOUS_PARKING: &str = "amqp-rabbit.anonymous.dlq";
 const PARKING_SUFFIX: &str = ".dlq";
 const MAX_REASON: usize = 1024;

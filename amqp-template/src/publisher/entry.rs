@@ -1,23 +1,28 @@
 //! One send inside the publisher.
 
-use amqp_core::{BrokerError, Returned, internal::Publication};
+use amqp_core::BrokerError;
+use amqp_transport::Publication;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
-use crate::{SendError, draft::Route, error::Failure, report::Report};
+use crate::{Returned, SendError, delay, draft::Route, error::Failure, report::Report};
 
 pub(crate) struct Entry {
     pub(super) publication: Publication,
-    /// Where the user sent it, if it is published elsewhere to be delayed.
+    /// Its `user_id` property, which the broker checks.
+    pub(crate) user_id: Option<Box<str>>,
+    /// The level of the delay ladder that it is published to, if it is delayed.
+    pub(crate) ladder_level: Option<u32>,
+    /// Where the user sent it, if it is published to the ladder instead.
     pub(crate) destination: Option<Box<Route>>,
     pub(super) deadline: Instant,
     /// The correlation id of a request whose reply comes back on the channel that carries it.
-    pub(super) request: Option<String>,
+    pub(crate) request: Option<String>,
     /// The return that came before its confirm.
     pub(super) returned: Option<Box<Returned>>,
     /// How often it was sent again under the retry policy.
     pub(super) retries: usize,
-    /// Whether an earlier try may have arrived.
-    pub(super) in_doubt: bool,
+    /// Whether an earlier try may be in a queue. A nacked one may, since other queues can have taken it.
+    pub(super) may_have_arrived: bool,
     /// `None` once it has its outcome.
     report: Option<Report>,
     /// Its room in the window.
@@ -25,46 +30,36 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(
-        publication: Publication,
-        report: Report,
-        deadline: Instant,
-        request: Option<String>,
-    ) -> Box<Self> {
+    pub(crate) fn new(publication: Publication, report: Report, deadline: Instant) -> Box<Self> {
         Box::new(Self {
+            ladder_level: delay::level_of(publication.exchange()),
             publication,
+            user_id: None,
             destination: None,
             deadline,
-            request,
+            request: None,
             returned: None,
             retries: 0,
-            in_doubt: false,
+            may_have_arrived: false,
             report: Some(report),
             permit: None,
         })
     }
 
     pub(super) fn timed_out(&self) -> BrokerError {
-        BrokerError::TimedOut(self.deadline - self.report.as_ref().map_or(self.deadline, |report| report.started))
+        let started = self.report.as_ref().map_or(self.deadline, |report| report.started);
+        BrokerError::TimedOut(self.deadline - started)
     }
 
-    pub(super) fn acked(mut self: Box<Self>, now: Instant) {
-        let outcome = self.returned.take().map_or(Ok(()), |returned| Err(SendError::Unroutable(returned)));
-        self.finish(outcome, now);
-    }
-
-    pub(super) fn fail(mut self: Box<Self>, failure: Failure) {
-        let failure = match (self.returned.take(), failure) {
-            (Some(returned), _) => Failure::Unroutable(returned),
-            (None, Failure::Stopped(cause)) if self.in_doubt => Failure::Unknown(cause),
-            (None, failure) => failure,
+    /// Tells its caller. `Ok` is the broker's ack, which a returned message gets too.
+    pub(super) fn finish(mut self: Box<Self>, outcome: Result<(), Failure>, now: Instant) {
+        let outcome = match (self.returned.take(), outcome) {
+            (Some(returned), _) => Err(Failure::Unroutable(returned)),
+            (None, Err(Failure::Stopped(cause))) if self.may_have_arrived => Err(Failure::Unknown(cause)),
+            (None, outcome) => outcome,
         };
-        self.finish(Err(self.error(failure)), Instant::now());
-    }
-
-    fn finish(&mut self, outcome: Result<(), SendError>, now: Instant) {
         if let Some(report) = self.report.take() {
-            report.finish(outcome, now);
+            report.finish(outcome.map_err(|failure| self.error(failure)), now);
         }
     }
 

@@ -1,16 +1,22 @@
 //! The pipelined publisher: a bounded window of sends, one task that writes them in order, and an outcome for each.
 
+mod accepted;
+mod channel_state;
+mod channels;
+mod engine;
 mod entry;
-mod gathering;
-mod lane;
 mod task;
-mod trust;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use amqp_core::{BrokerError, internal::Connections};
+use amqp_core::{BrokerError, connection::Connections};
 pub(crate) use entry::Entry;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::Instant,
+};
 
 use crate::{delay::Ladder, error::Failure, rpc::Replies};
 
@@ -45,9 +51,9 @@ impl Publisher {
         }
         if entry.permit.is_none() {
             let cause = self.connections.publishing().obstacle().unwrap_or_else(|| entry.timed_out());
-            entry.fail(Failure::Stopped(cause));
+            entry.finish(Err(Failure::Stopped(cause)), Instant::now());
         } else if let Err(refused) = self.inbox.send(entry) {
-            refused.0.fail(Failure::Stopped(BrokerError::Closed));
+            refused.0.finish(Err(Failure::Stopped(BrokerError::Closed)), Instant::now());
         }
     }
 

@@ -5,11 +5,8 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use amqp_core::{
-    BrokerError,
-    internal::{Backoff, Channel, Connections, ConsumeOptions, Consumer},
-};
-use futures::StreamExt;
+use amqp_core::{BrokerError, connection::Connections, time::Backoff, wire::Incoming};
+use amqp_transport::{Channel, ConsumeOptions, Consumer};
 use tokio::{sync::watch, task::AbortHandle};
 
 use super::replies::{Replies, WayBack};
@@ -22,12 +19,12 @@ async fn consume(channel: &Channel, queue: &str) -> Result<Consumer, BrokerError
 }
 
 /// Delivers replies until the consumer ends, and says why it did.
-fn poll_replies(consumer: &mut Consumer, replies: &Replies, cx: &mut Context<'_>) -> Poll<BrokerError> {
+fn poll_replies(consumer: &mut Consumer, replies: &Replies, cx: &Context<'_>) -> Poll<BrokerError> {
     loop {
-        match ready!(consumer.poll_next_unpin(cx)) {
-            Some(Ok(incoming)) => replies.deliver(incoming.message),
-            Some(Err(cause)) => return Poll::Ready(cause),
-            None => return Poll::Ready(BrokerError::Cancelled),
+        match ready!(consumer.poll_next(cx)) {
+            Ok(Some(delivery)) => replies.deliver(Incoming::decode(delivery, Arc::default()).message),
+            Ok(None) => return Poll::Ready(BrokerError::Cancelled),
+            Err(cause) => return Poll::Ready(cause),
         }
     }
 }
@@ -53,7 +50,7 @@ impl DirectReplies {
     }
 
     /// Ready once the consumer has ended, and its callers have been told.
-    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<()> {
         poll_replies(&mut self.consumer, &self.replies, cx).map(|cause| self.replies.fail_on(&self.way_back, &cause))
     }
 }
@@ -71,7 +68,7 @@ impl NamedReplies {
             let mut backoff = Backoff::default();
             loop {
                 let subscribe = async {
-                    let channel = connections.consuming().link().await?.channel().await?;
+                    let channel = connections.consuming().connected().await?.channel().await?;
                     Ok((consume(&channel, &queue).await?, channel))
                 };
                 let cause: BrokerError = match subscribe.await {

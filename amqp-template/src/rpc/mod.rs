@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use amqp_core::{BrokerError, Message, internal::deadline};
+use amqp_core::{BrokerError, Message, time::deadline};
 pub(crate) use consumers::DirectReplies;
 use consumers::{DIRECT_REPLY_TO, NamedReplies};
 use futures::{
@@ -84,9 +84,9 @@ impl SendBuilder {
 impl<R> SendBuilder<Reply<R>> {
     async fn request(self, span: &tracing::Span) -> Result<R, RequestError> {
         let Self { template, mut draft, kind: Reply(decode) } = self;
-        let (engine, reply_queue) = (&template.0.engine, template.0.options.reply_queue.as_deref());
-        let Requests { replies, direct, named } = &engine.requests;
-        let timeout = draft.timeout.unwrap_or(engine.connections.config().template.reply_timeout);
+        let (shared, reply_queue) = (&template.0.shared, template.0.options.reply_queue.as_deref());
+        let Requests { replies, direct, named } = &shared.requests;
+        let timeout = draft.timeout.unwrap_or(shared.connections.config().template.reply_timeout);
         let (deadline, id) = (deadline(timeout), message_id::next());
 
         // Callers' own correlation ids may repeat, so ours travels and theirs is put back on the reply.
@@ -98,14 +98,14 @@ impl<R> SendBuilder<Reply<R>> {
         let awaited = replies.await_reply(id.clone());
         let publisher = match reply_queue {
             Some(queue) => {
-                let spawn = || NamedReplies::spawn(engine.connections.clone(), queue, replies.clone());
+                let spawn = || NamedReplies::spawn(shared.connections.clone(), queue, replies.clone());
                 let consuming = named.lock().entry(queue.to_owned()).or_insert_with(spawn).consuming();
                 let waited = tokio::time::timeout_at(deadline, consuming).await;
                 waited.unwrap_or(Err(BrokerError::TimedOut(timeout))).map_err(RequestError::ReplyLost)?;
-                &engine.publisher
+                &shared.publisher
             }
             None => direct.get_or_init(|| {
-                Publisher::spawn(engine.connections.clone(), engine.ladder.clone(), Some(replies.clone()))
+                Publisher::spawn(shared.connections.clone(), shared.ladder.clone(), Some(replies.clone()))
             }),
         };
         let sent = draft.submit(&template, publisher, deadline, span.clone(), Some(id)).await;

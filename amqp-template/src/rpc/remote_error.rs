@@ -27,8 +27,7 @@ impl RemoteError {
         self.converters.decode(&self.reply)
     }
 
-    /// The reply that carries an error. Its body is `detail`, or else the text.
-    #[doc(hidden)]
+    /// Makes the reply that a caller gets as this error. Its body is `detail`, or else the text.
     pub fn to_reply(text: &str, detail: Option<Message>) -> Message {
         let text = &text[..text.floor_char_boundary(MAX_TEXT)];
         detail.unwrap_or_else(|| Message::text(text)).with_header(HEADER, text)

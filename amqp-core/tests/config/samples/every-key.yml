@@ -5,6 +5,7 @@ amqp-rabbit:
   shuffle: true
   username: billing
   password: "p#ss: wörd"
+  password-file: /run/secrets/rabbitmq
   external-auth: true
   vhost: billing
   connection-name: billing-1

@@ -2,11 +2,8 @@
 
 use std::{pin::pin, time::Duration};
 
-use amqp_core::{
-    BrokerError,
-    internal::{Incoming, deadline},
-};
-use futures::{FutureExt, StreamExt};
+use amqp_core::{BrokerError, time::deadline};
+use amqp_transport::Delivery;
 use tokio::time::Instant;
 
 use super::{
@@ -55,7 +52,7 @@ impl Session {
                     }
                     () = &mut settled => settled.set(inbox.changed.notified()),
                     () = ack_timer.rung() => {}
-                    next = self.consumer.next(), if has_room => self.admit_arrived(next)?,
+                    next = self.consumer.next(), if has_room => self.admit_arrived(next?.ok_or(BrokerError::Cancelled)?),
                     // Another queue's messages may be what takes the room, and their end is not told here.
                     () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
                 }
@@ -71,7 +68,7 @@ impl Session {
             if prefetch != self.prefetch && self.single_active && self.auto_delete == Some(false) {
                 return Ok(());
             }
-            self.set_prefetch(prefetch, subscription.queue()).await?;
+            self.set_prefetch(prefetch, subscription).await?;
             self.answer_probes(subscription).await?;
         }
     }
@@ -96,19 +93,21 @@ impl Session {
         })
     }
 
-    fn admit_arrived(&mut self, first: Option<Result<Incoming, BrokerError>>) -> Result<(), BrokerError> {
-        let (now, mut jobs, mut bytes) = (Instant::now(), Vec::new(), 0);
+    /// Admits `first`, and what has arrived behind it.
+    fn admit_arrived(&mut self, first: Delivery) {
+        let now = Instant::now();
+        let mut jobs = Vec::new();
+        let mut bytes = 0;
         let mut next = Some(first);
-        while let Some(arrived) = next {
+        while let Some(delivery) = next {
             let admitted = jobs.len();
-            self.admit(arrived.ok_or(BrokerError::Cancelled)??, now, &mut jobs);
+            self.admit(delivery, now, &mut jobs);
             bytes += jobs[admitted..].iter().map(|job| job.message.body.len()).sum::<usize>();
             let has_room = jobs.len() < ADMIT_AT_ONCE && bytes < MAX_BACKLOG_BYTES / 16;
-            next = if has_room { self.consumer.next().now_or_never() } else { None };
+            next = if has_room { self.consumer.try_next() } else { None };
         }
         self.count_in_flight();
         self.container.enqueue(jobs);
-        Ok(())
     }
 
     async fn answer_probes(&mut self, subscription: &Subscription) -> Result<(), BrokerError> {
@@ -117,11 +116,11 @@ impl Session {
             return Ok(());
         }
         self.flush();
-        let ready = self.channel.queue_info(subscription.queue()).await?.messages;
+        let ready = self.channel.count_queue(subscription.queue()).await?.messages;
         // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
-        self.channel.queue_info(subscription.queue()).await?;
-        if let Some(next) = self.consumer.next().now_or_never() {
-            self.admit_arrived(next)?;
+        self.channel.count_queue(subscription.queue()).await?;
+        if let Some(delivery) = self.consumer.try_next() {
+            self.admit_arrived(delivery);
         }
         // A stream keeps the messages that have been read.
         let is_empty = ready == 0 || self.stream.is_some();

@@ -1,10 +1,7 @@
 //! Ending a consumer without losing or reordering what it holds: for a new prefetch, a pause or a stop.
 
-use amqp_core::{
-    BrokerError,
-    internal::{ConsumeOptions, Consumer, Incoming},
-};
-use futures::{FutureExt, StreamExt};
+use amqp_core::BrokerError;
+use amqp_transport::{Consumer, Delivery};
 use tokio::time::Instant;
 
 use super::Session;
@@ -22,46 +19,46 @@ pub(super) enum Drained {
 
 impl Session {
     /// A prefetch holds only for consumers that start after it, so this replaces the consumer.
-    pub(super) async fn set_prefetch(&mut self, prefetch: u16, queue: &str) -> Result<(), BrokerError> {
-        let options: ConsumeOptions = self.container.plan.consume.clone();
+    pub(super) async fn set_prefetch(&mut self, prefetch: u16, subscription: &Subscription) -> Result<(), BrokerError> {
         let may_vanish = self.auto_delete != Some(false);
-        if prefetch == self.prefetch || self.stream.is_some() || (options.exclusive && may_vanish) {
+        if prefetch == self.prefetch || self.stream.is_some() || (self.container.plan.exclusive && may_vanish) {
             return Ok(());
         }
         tracing::info!(
             listener = self.container.plan.id,
-            queue,
+            queue = &*self.queue,
             from = self.prefetch,
             to = prefetch,
             "changing the prefetch"
         );
-        let lowers = prefetch < std::mem::replace(&mut self.prefetch, prefetch);
+        let lowers = prefetch < self.prefetch;
+        self.prefetch = prefetch;
         self.channel.set_prefetch(prefetch).await?;
-        let mut early = if may_vanish { Some(self.channel.consume(queue, &options).await?) } else { None };
-        self.channel.cancel(&self.consumer).await?;
+        let mut early = if may_vanish { Some(subscription.consume(&self.channel).await?) } else { None };
+        self.consumer.cancel().await?;
 
-        let mut arrived = arrived(&mut self.consumer)?;
-        arrived.extend(early.as_mut().map(self::arrived).transpose()?.unwrap_or_default());
-        arrived.sort_by_key(|incoming| incoming.info.delivery_tag);
+        let mut arrived = arrived(&mut self.consumer);
+        arrived.extend(early.as_mut().map(self::arrived).unwrap_or_default());
+        arrived.sort_by_key(|delivery| delivery.tag);
         if lowers {
             self.hand_back(arrived);
         } else {
             let mut jobs = Vec::new();
-            arrived.into_iter().for_each(|incoming| self.admit(incoming, Instant::now(), &mut jobs));
+            arrived.into_iter().for_each(|delivery| self.admit(delivery, Instant::now(), &mut jobs));
             self.container.enqueue(jobs);
         }
         self.flush();
         self.consumer = match early {
             Some(consumer) => consumer,
-            None => self.channel.consume(queue, &options).await?,
+            None => subscription.consume(&self.channel).await?,
         };
         Ok(())
     }
 
     /// Hands back all that no handler has started on.
-    fn hand_back(&mut self, arrived: Vec<Incoming>) {
+    fn hand_back(&mut self, arrived: Vec<Delivery>) {
         self.hand_back_waiting();
-        arrived.iter().for_each(|incoming| drop(self.ledger.receive(incoming.info.delivery_tag)));
+        arrived.iter().for_each(|delivery| drop(self.ledger.receive(delivery.tag)));
     }
 
     /// Stops deliveries, and settles those that handlers have started on. A single active consumer keeps its place
@@ -70,11 +67,11 @@ impl Session {
         self.ledger.hands_back_by_closing = self.single_active;
         self.flush();
         if !self.single_active {
-            self.channel.cancel(&self.consumer).await?;
+            self.consumer.cancel().await?;
         }
         let mut phase = self.container.phase.subscribe();
         phase.mark_changed();
-        let arrived = arrived(&mut self.consumer)?;
+        let arrived = arrived(&mut self.consumer);
         self.hand_back(arrived);
         loop {
             self.flush();
@@ -88,12 +85,12 @@ impl Session {
                     Phase::Running => return Ok(Drained::Resumed),
                     _ => subscription.report(Status::Idle),
                 },
-                reason = self.link.ended() => return Err(reason),
+                reason = self.connection.ended() => return Err(reason),
             }
         }
     }
 }
 
-fn arrived(consumer: &mut Consumer) -> Result<Vec<Incoming>, BrokerError> {
-    std::iter::from_fn(|| consumer.next().now_or_never()?).collect()
+fn arrived(consumer: &mut Consumer) -> Vec<Delivery> {
+    std::iter::from_fn(|| consumer.try_next()).collect()
 }

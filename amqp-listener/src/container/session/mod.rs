@@ -8,25 +8,22 @@ mod stream_cursor;
 
 use std::{sync::Arc, time::SystemTime};
 
-use amqp_core::{
-    BrokerError, Value,
-    internal::{Channel, Consumer, Incoming, Link, Settlement},
-};
+use amqp_core::{BrokerError, Value};
+use amqp_template::read_delivery;
+use amqp_transport::{Channel, Connection, Consumer, Delivery, Settlement};
 use handover::Drained;
 pub(super) use pacing::Pacing;
 use stream_cursor::StreamCursor;
 use tokio::time::Instant;
 
-use super::{
-    Container, Probe, intake,
-    ledger::{Frame, Ledger},
-    subscription::Subscription,
-};
+use super::{Container, Probe, intake, ledger::Ledger, subscription::Subscription};
 use crate::{delivery::Job, listener::STREAM_OFFSET};
 
 pub(super) struct Session {
     container: Arc<Container>,
-    pub(super) link: Link,
+    queue: Arc<str>,
+    pub(super) connection: Connection,
+    /// It comes before the consumer so that it is dropped first. A cancel would let a standby start too early.
     channel: Channel,
     consumer: Consumer,
     ledger: Ledger,
@@ -45,28 +42,29 @@ impl Session {
     pub(super) async fn open(subscription: &Subscription) -> Result<Self, BrokerError> {
         let (container, queue) = (subscription.container.clone(), subscription.queue());
         let (plan, connections) = (&container.plan, container.plan.template.connections());
-        let link = connections.consuming().link().await?;
-        let channel = link.channel().await?;
+        let connection = connections.consuming().connected().await?;
+        let channel = connection.channel().await?;
         let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
         channel.set_prefetch(prefetch).await?;
-        let (options, asked_at) = (subscription.options(), SystemTime::now());
-        let consumer = channel.consume(queue, &options).await?;
+        let start_offset = subscription.arguments().remove(STREAM_OFFSET);
+        let asked_at = SystemTime::now();
+        let consumer = subscription.consume(&channel).await?;
         let declared = connections.declared_queue(queue);
         let auto_delete = declared.as_ref().map(|queue| queue.auto_delete);
         let single_active = declared.as_ref().and_then(|queue| queue.arguments.get("x-single-active-consumer"))
             == Some(&Value::Bool(true));
-        let is_stream =
-            options.arguments.contains_key(STREAM_OFFSET) || declared.is_some_and(|queue| queue.is_stream());
+        let is_stream = start_offset.is_some() || declared.is_some_and(|queue| queue.is_stream());
         // Asking for "next" again after a reconnect would skip what came meanwhile, and no offset is known yet.
-        if is_stream && options.arguments.get(STREAM_OFFSET).is_none_or(|offset| offset.as_str() == Some("next")) {
+        if is_stream && start_offset.is_none_or(|offset| offset.as_str() == Some("next")) {
             subscription.resume_at(Some(asked_at));
         }
-        let ledger = Ledger::new(Some(channel.clone()));
+        let ledger = Ledger::new(Some(channel.status()));
         let stream = is_stream.then(StreamCursor::default);
         let probe = Probe { drained: false, has_given_back: false, opened: Instant::now(), last_tag: 0 };
         Ok(Self {
             container,
-            link,
+            queue: queue.into(),
+            connection,
             channel,
             consumer,
             ledger,
@@ -84,11 +82,9 @@ impl Session {
         let ended = self.consume_until_drained(subscription).await.map_err(|error| error.to_string());
         self.flush();
         subscription.resume_at(self.stream.as_ref().and_then(StreamCursor::resume_at));
-        let channel = self.channel.clone();
+        let closing = self.channel.close();
         drop(self);
-        if channel.is_open() {
-            let _ = channel.close().await;
-        }
+        let _ = closing.await;
         ended
     }
 
@@ -99,13 +95,14 @@ impl Session {
                 return Ok(());
             }
             subscription.resume_at(self.stream.as_mut().and_then(StreamCursor::rewind));
-            self.consumer = self.channel.consume(subscription.queue(), &subscription.options()).await?;
+            self.consumer = subscription.consume(&self.channel).await?;
             subscription.announce();
         }
     }
 
-    fn admit(&mut self, incoming: Incoming, now: Instant, jobs: &mut Vec<Job>) {
-        let tag = incoming.info.delivery_tag;
+    fn admit(&mut self, delivery: Delivery, now: Instant, jobs: &mut Vec<Job>) {
+        let tag = delivery.tag;
+        let incoming = read_delivery(delivery, self.queue.clone());
         self.probe.last_tag = tag;
         if let Some(stream) = &mut self.stream {
             stream.received(tag, incoming.message.properties.headers.get(STREAM_OFFSET).and_then(Value::as_i64));
@@ -114,15 +111,12 @@ impl Session {
     }
 
     fn flush(&mut self) {
-        for frame in self.ledger.take_frames() {
-            match self.stream.as_mut().map_or(frame, |stream| stream.settled(frame)) {
-                Frame::AckThrough(tag) => self.channel.ack_through(tag),
-                Frame::One(tag, settlement) => {
-                    self.probe.has_given_back |= settlement != Settlement::Ack;
-                    self.channel.settle(tag, settlement);
-                }
-            }
+        let mut frames = self.ledger.take_frames();
+        if let Some(stream) = &mut self.stream {
+            stream.settled(&mut frames);
         }
+        self.probe.has_given_back |= frames.each.iter().any(|(_, settlement)| *settlement != Settlement::Ack);
+        self.channel.settle_many(frames.each, frames.ack_through);
         self.count_in_flight();
     }
 

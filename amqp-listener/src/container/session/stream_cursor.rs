@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use amqp_core::internal::Settlement;
+use amqp_transport::Settlement;
 
-use crate::container::ledger::Frame;
+use crate::container::ledger::Frames;
 
 #[derive(Default)]
 pub(super) struct StreamCursor {
@@ -20,17 +20,18 @@ impl StreamCursor {
         self.next = offset.map(|offset| offset.saturating_add(1)).or(self.next);
     }
 
-    /// The frame to write instead. A stream takes only acks, which give the consumer credit for more.
-    pub(super) fn settled(&mut self, frame: Frame) -> Frame {
-        match frame {
-            Frame::AckThrough(tag) => self.unsettled = self.unsettled.split_off(&(tag + 1)),
-            Frame::One(tag, settlement) => {
-                let handed_back = self.unsettled.remove(&tag).filter(|_| settlement >= Settlement::HandBack);
-                self.first_handed_back = self.first_handed_back.into_iter().chain(handed_back).min();
-                return Frame::One(tag, Settlement::Ack);
+    /// Makes acks of all. A stream takes only those, and they give the consumer credit for more.
+    pub(super) fn settled(&mut self, frames: &mut Frames) {
+        for (tag, settlement) in &mut frames.each {
+            let offset = self.unsettled.remove(tag);
+            if *settlement >= Settlement::HandBack {
+                self.first_handed_back = self.first_handed_back.into_iter().chain(offset).min();
             }
+            *settlement = Settlement::Ack;
         }
-        frame
+        if let Some(tag) = frames.ack_through {
+            self.unsettled = self.unsettled.split_off(&(tag + 1));
+        }
     }
 
     pub(super) fn must_rewind(&self) -> bool {

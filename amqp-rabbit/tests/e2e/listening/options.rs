@@ -74,7 +74,7 @@ async fn a_wrong_option_fails_the_start_and_says_which(rabbit: Rabbit) -> anyhow
         (listener().queues("q".repeat(300)), "255"),
         (listener().queues(WORK).concurrency(0), "concurrency"),
         (listener().queues(WORK).concurrency("8-2"), "concurrency"),
-        (listener().queues(WORK).prefetch(70_000), "prefetch"),
+        (listener().queues(WORK).prefetch("70000"), "prefetch"),
         (listener().queues(WORK).timeout("soon"), "timeout"),
         (listener().queues(WORK).settings("bulk"), "bulk"),
         (listener().queues(WORK).batch_size(10), "takes no Batch"),

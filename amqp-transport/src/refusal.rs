@@ -1,0 +1,144 @@
+//! The one place that reads RabbitMQ's error texts. A reply code alone says too little: 404 is a missing queue, but
+//! also a queue whose node is down.
+
+use crate::BrokerError;
+
+/// Why the broker closed a channel or a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal<'a> {
+    /// An operator closed the connection, or the node is shutting down (320).
+    Forced,
+    /// The user lacks a right, or the login is wrong (403).
+    AccessRefused,
+    /// The token that the connection logged in with has expired (403).
+    LoginExpired,
+    /// The queue has an exclusive consumer, or has a consumer while we ask to be exclusive (403).
+    ExclusiveUse,
+    /// The queue does not exist (404).
+    NoQueue,
+    /// The exchange does not exist (404).
+    NoExchange,
+    /// The queue exists, but its node is down (404).
+    Unavailable,
+    /// The queue is exclusive to another connection (405).
+    Locked,
+    /// The queue or exchange exists with other settings (406).
+    Inequivalent {
+        /// The setting that differs.
+        argument: &'a str,
+        /// The value that was declared.
+        ours: &'a str,
+        /// The value that the broker has.
+        existing: &'a str,
+    },
+    /// No plugin provides the exchange type (406, or 503 from RabbitMQ 3).
+    UnknownExchangeType,
+    /// Any other broken rule, such as a body that is too large or someone else's `user_id` (406).
+    PreconditionFailed,
+    /// The virtual host is missing or forbidden, or a limit is reached (530).
+    NotAllowed,
+    /// The broker has turned a deprecated feature off (541).
+    Deprecated,
+    /// One of the broker's processes crashed (541).
+    InternalError,
+    /// None of the above.
+    Other,
+}
+
+impl<'a> Refusal<'a> {
+    /// Reads a reply code and its text.
+    pub fn classify(code: u16, text: &'a str) -> Self {
+        // The text quotes names that users chose, so each phrase is looked for only where RabbitMQ writes it.
+        let sentence = text.split_once(" - ").map_or(text, |(_, sentence)| sentence);
+        let before_names = sentence.split('\'').next().unwrap_or_default();
+        let after_names = sentence.rsplit('\'').next().unwrap_or_default();
+        match code {
+            320 => Self::Forced,
+            403 if after_names.contains("token has expired") => Self::LoginExpired,
+            403 if after_names.contains("exclusive use") => Self::ExclusiveUse,
+            403 => Self::AccessRefused,
+            404 if before_names.starts_with("no queue") => Self::NoQueue,
+            404 if before_names.starts_with("no exchange") => Self::NoExchange,
+            404 => Self::Unavailable,
+            405 => Self::Locked,
+            406 | 503 if before_names.contains("exchange type") => Self::UnknownExchangeType,
+            406 => Self::inequivalent(sentence).unwrap_or(Self::PreconditionFailed),
+            530 => Self::NotAllowed,
+            541 if text.contains("deprecated") => Self::Deprecated,
+            541 => Self::InternalError,
+            _ => Self::Other,
+        }
+    }
+
+    /// Reads "inequivalent arg 'A' for queue 'Q' in vhost 'V': received X but current is Y".
+    fn inequivalent(sentence: &'a str) -> Option<Self> {
+        let (argument, rest) = sentence.strip_prefix("inequivalent arg '")?.split_once('\'')?;
+        // A long name pushes the values past the 255 bytes that a reply text may have.
+        let values = rest.rsplit_once(": received ").and_then(|(_, values)| values.split_once(" but current is "));
+        let (ours, existing) = values.unwrap_or(("one value", "another"));
+        Some(Self::Inequivalent {
+            argument,
+            ours: ours.trim_start_matches("the value "),
+            existing: existing.trim_start_matches("the value "),
+        })
+    }
+
+    pub(crate) fn is_transient(self) -> bool {
+        matches!(self, Self::Forced | Self::InternalError | Self::LoginExpired)
+    }
+}
+
+impl BrokerError {
+    /// Whether the broker closed a channel over this exchange, or under topic permissions over this routing key.
+    pub fn is_about(&self, exchange: &str, routing_key: &str) -> bool {
+        let Self::Refused { code: 403 | 404, text } = self else { return false };
+        let exchange = if exchange.is_empty() { "amq.default" } else { exchange };
+        if !text.contains(&format!("exchange '{exchange}'")) {
+            return false;
+        }
+        !text.contains("to topic '") || text.contains(&format!("to topic '{routing_key}'"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Refusal::*, *};
+
+    #[test]
+    fn texts_with_one_code_are_told_apart_whatever_the_names_say() {
+        let expired = "ACCESS_REFUSED - write access to exchange 'a' in vhost '/' refused for user 'app', backend \
+                       rabbit_auth_backend_oauth2 returned an error: Provided JWT token has expired at timestamp 7";
+        let clash = "PRECONDITION_FAILED - inequivalent arg 'durable' for queue 'exchange type' in vhost '/': \
+                     received 'true' but current is 'false'";
+        for (code, text, refusal) in [
+            (404, "NOT_FOUND - no queue 'a' in vhost '/'", NoQueue),
+            (404, "NOT_FOUND - no exchange 'no queue' in vhost '/'", NoExchange),
+            (404, "NOT_FOUND - home node 'n' of durable queue 'no queue' in vhost '/' is down", Unavailable),
+            (403, "ACCESS_REFUSED - queue 'a' in vhost '/' in exclusive use", ExclusiveUse),
+            (403, "ACCESS_REFUSED - access to queue 'exclusive use' in vhost '/' refused for user 'u'", AccessRefused),
+            (403, expired, LoginExpired),
+            (503, "COMMAND_INVALID - unknown exchange type 'x-delayed-message'", UnknownExchangeType),
+            (406, clash, Inequivalent { argument: "durable", ours: "'true'", existing: "'false'" }),
+            (406, "PRECONDITION_FAILED - message size 9 is larger than configured max size 8", PreconditionFailed),
+            (541, "INTERNAL_ERROR - Feature `transient_nonexcl_queues` is deprecated.", Deprecated),
+            (541, "INTERNAL_ERROR", InternalError),
+        ] {
+            assert_eq!(Refusal::classify(code, text), refusal, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_is_about_the_exchange_and_topic_that_it_names() {
+        let refused = |code, text: &str| BrokerError::Refused { code, text: text.into() };
+        let missing = refused(404, "NOT_FOUND - no exchange 'orders' in vhost '/'");
+        assert!(missing.is_about("orders", "any"));
+        assert!(!missing.is_about("order", "any"));
+
+        let topic = refused(403, "ACCESS_REFUSED - write access to topic 'a.b' in exchange 'orders' refused");
+        assert!(topic.is_about("orders", "a.b"));
+        assert!(!topic.is_about("orders", "a"));
+
+        assert!(refused(403, "ACCESS_REFUSED - write access to exchange 'amq.default' refused").is_about("", "q"));
+    }
+}
