@@ -120,6 +120,9 @@ impl Broker {
             }
             Some(CANCEL) => {
                 let tag = &fields[1..][..fields[0].into()];
+                let start = method(1, CONSUME_OK, &short(tag));
+                let unheard = self.said.make_contiguous();
+                assert!(!unheard.windows(start.len()).any(|bytes| bytes == start), "a cancel overtakes its start");
                 self.consumers.retain(|known| known.as_bytes() != tag);
                 self.say(method(1, CANCEL_OK, &short(tag)));
             }
@@ -275,7 +278,7 @@ fn however_closes_cancels_and_drops_cross_no_frame_is_out_of_place_and_no_delive
             app.consumers.iter().for_each(|consumer| channel.drop_consumer(*consumer, VecDeque::new()));
             app.gets.iter().for_each(|get| channel.abandon_call(*get));
         }
-        for _ in 0..3 {
+        for _ in 0..4 {
             world.broker_hears();
             world.client_hears(usize::MAX);
             world.control_hears();

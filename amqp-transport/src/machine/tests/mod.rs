@@ -168,7 +168,10 @@ impl Rig {
     /// Starts a consumer. The first of a channel has the tag `c1`.
     fn consume(&mut self, key: ChannelKey) -> ConsumerId {
         let (consumer, _) = self.channel(key).consume("q", &ConsumeOptions::default()).unwrap();
-        self.written();
+        let written = self.written();
+        let consume = written.last_chunk::<24>().unwrap();
+        let (number, tag) = (consume[2].into(), &consume[15..18]);
+        self.broker_says(&method(number, CONSUME_OK, tag));
         consumer
     }
 
