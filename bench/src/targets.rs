@@ -60,6 +60,7 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
             [
                 client(Listener, Bundled, MessagesPerSecond, SPRING, AtLeast(2.5)),
                 client(Listener, Bundled, CpuMicrosPerMessage, SPRING, AtMost(0.4)),
+                client(Listener, Bundled, MessagesPerSecond, HAND_TUNED, AtLeast(1.0)),
             ],
         ),
         verdict(
