@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -25,6 +28,21 @@ jobs:
           java-version: 17
           cache: maven
       - run: .ci/run
+
+  # Users get the newest versions that our requirements allow, whatever our lock file says.
+  newest-dependencies:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    env:
+      CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS: allow
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+      - uses: mamba-org/setup-micromamba@v2
+      - run: cargo update
+      - run: cargo test --workspace
+      - run: AMQP_TEST_URL=$(.ci/rabbitmq start 5701) cargo test --workspace --test e2e
 
   minimum-rust:
     runs-on: ubuntu-24.04
