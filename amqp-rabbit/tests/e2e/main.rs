@@ -30,3 +30,4 @@ mod streams;
 mod tls;
 mod topology;
 mod transactions;
+mod transport;

@@ -28,7 +28,7 @@ pub(crate) async fn diagnose(error: ConnectError, settings: &ConnectionSettings,
                 format!("{address} accepted the login of '{username}', but not virtual host '{vhost}': {text}");
             return Failure::new(Problem::Vhost, message);
         }
-        ConnectError::Config(_) => Problem::Usage,
+        ConnectError::Config(_) | ConnectError::PasswordFile { .. } => Problem::Usage,
         ConnectError::Tls { .. } => Problem::Tls,
         ConnectError::Unreachable { .. } => Problem::Unreachable,
         _ => Problem::Other,
@@ -37,8 +37,8 @@ pub(crate) async fn diagnose(error: ConnectError, settings: &ConnectionSettings,
         && let Some(address) = settings.addresses.iter().find(|node| node.to_string() == *address)
     {
         let limit = settings.connect_timeout;
-        let patience = if waited < limit { limit } else { limit.min(SECOND_WAIT) };
-        match greet(address, patience).await.map(|answer| judge(&answer, address, settings.tls.is_some())) {
+        let step_limit = if waited < limit { limit } else { limit.min(SECOND_WAIT) };
+        match greet(address, step_limit).await.map(|answer| judge(&answer, address, settings.tls.is_some())) {
             Err(failure) | Ok(Some(failure)) => return failure,
             Ok(None) if waited >= limit => {
                 let message = format!("{address} takes connections, but finished no AMQP handshake within {limit:?}");
@@ -51,30 +51,31 @@ pub(crate) async fn diagnose(error: ConnectError, settings: &ConnectionSettings,
 }
 
 /// The first bytes that the port answers with, if any.
-async fn greet(address: &Address, patience: Duration) -> Result<Vec<u8>, Failure> {
+async fn greet(address: &Address, step_limit: Duration) -> Result<Vec<u8>, Failure> {
     let host = &address.host;
-    let resolved = within(patience, lookup_host((host.as_str(), address.port))).await;
+    let resolved = within(step_limit, lookup_host((host.as_str(), address.port))).await;
     let unresolved = |error| Failure::new(Problem::Dns, format!("cannot resolve the host name '{host}': {error}"));
     let candidates: Vec<_> = resolved.map_err(unresolved)?.collect();
 
-    let mut stream = within(patience, TcpStream::connect(&*candidates)).await.map_err(|error| match error.kind() {
-        io::ErrorKind::ConnectionRefused => Failure::new(
-            Problem::Refused,
-            format!("nothing listens at {address}: connection refused. Check that the broker runs, and the port"),
-        ),
-        io::ErrorKind::TimedOut => Failure::new(
-            Problem::Timeout,
-            format!("no answer from {address}. Check the host, and any firewall between"),
-        ),
-        _ => Failure::new(Problem::Unreachable, format!("cannot reach {address}: {error}")),
-    })?;
+    let mut stream =
+        within(step_limit, TcpStream::connect(&*candidates)).await.map_err(|error| match error.kind() {
+            io::ErrorKind::ConnectionRefused => Failure::new(
+                Problem::Refused,
+                format!("nothing listens at {address}: connection refused. Check that the broker runs, and the port"),
+            ),
+            io::ErrorKind::TimedOut => Failure::new(
+                Problem::Timeout,
+                format!("no answer from {address}. Check the host, and any firewall between"),
+            ),
+            _ => Failure::new(Problem::Unreachable, format!("cannot reach {address}: {error}")),
+        })?;
 
     let mut answer = Vec::new();
     let exchange = async {
         stream.write_all(GREETING).await?;
         (&mut stream).take(5).read_to_end(&mut answer).await
     };
-    let _ = within(patience, exchange).await;
+    let _ = within(step_limit, exchange).await;
     Ok(answer)
 }
 
@@ -96,6 +97,6 @@ fn judge(answer: &[u8], address: &Address, uses_tls: bool) -> Option<Failure> {
     Some(Failure::new(problem, format!("{address} {finding}")))
 }
 
-async fn within<T>(patience: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    timeout(patience, step).await?
+async fn within<T>(step_limit: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(step_limit, step).await?
 }

@@ -1,5 +1,6 @@
 //! Opening connections, and getting them back.
 
+mod logins;
 mod outages;
 mod silence;
 mod starting;

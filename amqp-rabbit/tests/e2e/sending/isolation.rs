@@ -132,7 +132,7 @@ async fn headers_around_the_frame_limit_are_either_delivered_or_refused(rabbit: 
     Ok(())
 }
 
-/// A race: lapin's copy of a large body often takes long enough for the channel to close meanwhile.
+/// A race: a large body often takes so long to write that the channel closes meanwhile.
 #[rabbit_test(multi_thread)]
 async fn a_send_that_is_written_as_its_channel_closes_is_not_the_refused_one(rabbit: Rabbit) -> Result<()> {
     let template = connect(rabbit.config(), &[]).await?;

@@ -8,8 +8,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
-        RootCertStore, ServerConfig,
-        crypto::ring,
+        ClientConfig, RootCertStore, ServerConfig,
+        crypto::{CryptoProvider, ring},
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
         server::WebPkiClientVerifier,
     },
@@ -44,9 +44,7 @@ impl Endpoint {
         issue(&folder, "ca", &["server", "client"])?;
         issue(&folder, "other-ca", &["stranger"])?;
 
-        // The product's own choice of provider, which builds without cmake.
-        #[allow(deprecated)]
-        let (provider, mut roots) = (Arc::new(ring::default_provider()), RootCertStore::empty());
+        let (provider, mut roots) = (provider(), RootCertStore::empty());
         roots.add(CertificateDer::from_pem_file(folder.join("ca.pem"))?)?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let verifier = if demands_certificate { verifier } else { verifier.allow_unauthenticated() };
@@ -89,10 +87,26 @@ impl Endpoint {
         self.trusting().cert_file(self.file(&format!("{name}.pem"))).key_file(self.file(&format!("{name}.key")))
     }
 
+    /// A client's configuration that trusts `authority` and presents the certificate of `holder`.
+    pub(super) fn own(&self, authority: &str, holder: &str) -> Result<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(self.file(&format!("{authority}.pem")))?)?;
+        let certificate = CertificateDer::from_pem_file(self.file(&format!("{holder}.pem")))?;
+        let key = PrivateKeyDer::from_pem_file(self.file(&format!("{holder}.key")))?;
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        Ok(builder.with_root_certificates(roots).with_client_auth_cert(vec![certificate], key)?)
+    }
+
     /// `None` on RabbitMQ's own listener.
     pub(super) fn relay(&self) -> Option<&Proxy> {
         self.proxy.as_ref().map(|(proxy, _)| proxy)
     }
+}
+
+/// The product's own choice, which builds without cmake.
+#[allow(deprecated)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }
 
 fn issue(folder: &std::path::Path, authority: &str, holders: &[&str]) -> Result<()> {

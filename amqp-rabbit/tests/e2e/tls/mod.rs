@@ -32,6 +32,16 @@ async fn a_private_authority_is_trusted_when_it_is_named(rabbit: Rabbit) -> Resu
 }
 
 #[rabbit_test]
+async fn a_rustls_configuration_of_ones_own_decides_trust_and_identity(rabbit: Rabbit) -> Result<()> {
+    let endpoint = Endpoint::start(&rabbit).await?;
+    let own = |authority, holder| anyhow::Ok(TlsSettings::default().client_config(endpoint.own(authority, holder)?));
+    round_trip(endpoint.config(own("ca", "client")?)).await?;
+    assert_mentions(tls_failure(endpoint.config(own("other-ca", "client")?)).await, &["UnknownIssuer"]);
+    tls_failure(endpoint.config(own("ca", "stranger")?)).await;
+    Ok(())
+}
+
+#[rabbit_test]
 async fn a_certificate_from_an_unknown_authority_is_refused(rabbit: Rabbit) -> Result<()> {
     let endpoint = Endpoint::start(&rabbit).await?;
     for tls in [TlsSettings::default(), TlsSettings::default().ca_file(endpoint.file("other-ca.pem"))] {
