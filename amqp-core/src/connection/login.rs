@@ -7,7 +7,7 @@ use futures::FutureExt;
 
 use crate::{Address, ConnectError, ConnectionSettings, Credentials, CredentialsProvider, RawChannel};
 
-/// A token has to fit a frame, and the smallest that RabbitMQ allows before the handshake is far below this.
+/// Far above any token that RabbitMQ takes.
 const MAX_PASSWORD_FILE: u64 = 64 * 1024;
 
 /// Also gives the credentials that it logged in with. The broker shows `purpose` after the connection's name.
@@ -18,7 +18,7 @@ pub(crate) async fn open_connection(
 ) -> Result<(Connection, Credentials), ConnectError> {
     let credentials = current_credentials(settings).await?;
     let options = open_options(settings, &credentials, address, purpose);
-    let connection = Connection::open(&options).await.map_err(|error| connect_error(error, &options))?;
+    let connection = Connection::open(&options).await.map_err(|error| connect_error(error, settings, &options))?;
     Ok((connection, credentials))
 }
 
@@ -27,7 +27,7 @@ pub(crate) async fn open_raw_channel(
     address: &Address,
 ) -> Result<RawChannel, ConnectError> {
     let options = open_options(settings, &current_credentials(settings).await?, address, "raw");
-    RawChannel::open(&options).await.map_err(|error| connect_error(error, &options))
+    RawChannel::open(&options).await.map_err(|error| connect_error(error, settings, &options))
 }
 
 pub(super) async fn current_credentials(settings: &ConnectionSettings) -> Result<Credentials, ConnectError> {
@@ -62,15 +62,13 @@ fn read_password(path: &Path) -> Result<String, String> {
     if is_damaged || text.contains('\0') {
         return Err("it is not UTF-8 text".into());
     }
-    // `echo` and most editors end the line. Spaces can be part of a password, so they stay.
-    let password = text.trim_matches(['\r', '\n']);
-    if password.is_empty() {
-        return Err("it is empty".into());
+    // Spaces can be part of a password, so only line ends and blank lines go.
+    let mut lines = text.split(['\r', '\n']).filter(|line| !line.trim().is_empty());
+    match (lines.next(), lines.next()) {
+        (Some(password), None) => Ok(password.to_owned()),
+        (None, _) => Err("it is empty".into()),
+        _ => Err("it has more than one line, and must hold the password alone".into()),
     }
-    if password.contains(['\r', '\n']) {
-        return Err("it has more than one line, and must hold the password alone".into());
-    }
-    Ok(password.to_owned())
 }
 
 fn open_options(
@@ -95,7 +93,13 @@ fn open_options(
     }
 }
 
-fn connect_error(error: OpenError, options: &OpenOptions) -> ConnectError {
+fn connect_error(error: OpenError, settings: &ConnectionSettings, options: &OpenOptions) -> ConnectError {
+    if let (OpenError::Refused { code: 403, .. }, Some(path)) = (&error, &settings.password_file)
+        && options.password.trim() != options.password
+    {
+        let cause = "the broker refused it, and it starts or ends with a space, which counts as part of it".into();
+        return ConnectError::PasswordFile { path: path.clone(), cause };
+    }
     let address = options.address.to_string();
     match error {
         OpenError::Unreachable(cause) => ConnectError::Unreachable { address, cause },

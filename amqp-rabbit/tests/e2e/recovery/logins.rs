@@ -18,7 +18,7 @@ fn without_password(rabbit: &Rabbit) -> (RabbitConfig, String) {
 #[rabbit_test]
 async fn a_password_file_is_read_as_editors_and_shells_write_it(rabbit: Rabbit) -> Result<()> {
     let (file, (config, password)) = (tempfile::NamedTempFile::new()?, without_password(&rabbit));
-    let plain = ["", "\n", "\r\n", "\n\n"].map(|end| format!("{password}{end}").into_bytes());
+    let plain = ["", "\n", "\r\n", "\n \n"].map(|end| format!("{password}{end}").into_bytes());
     let with_mark = format!("\u{feff}{password}\r\n");
     let utf16 = with_mark.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in plain.into_iter().chain([with_mark.into_bytes(), utf16]) {
@@ -47,6 +47,15 @@ async fn a_password_file_that_cannot_be_used_is_named_and_never_shown(rabbit: Ra
         assert_mentions(&error, &[name, cause]);
         assert!(!format!("{error} {error:?}").contains("hunter2"));
     }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_stray_space_in_a_password_file_is_named_when_the_login_is_refused(rabbit: Rabbit) -> Result<()> {
+    let (file, (config, password)) = (tempfile::NamedTempFile::new()?, without_password(&rabbit));
+    std::fs::write(&file, format!("{password} \r\n"))?;
+    let config = config.password_file(file.path()).startup_timeout(Duration::ZERO);
+    assert_mentions(RabbitTemplate::connect(config).await.unwrap_err(), &["ends with a space"]);
     Ok(())
 }
 
