@@ -27,4 +27,8 @@ pub use builder::{BrokerBuilder, Profile};
 #[cfg(feature = "console")]
 pub use console::{Console, DefinitionsError};
 pub use handle::BrokerHandle;
-pub use model::*;
+pub use model::{
+    Binding, ChannelInfo, ConfirmMode, ConnectionInfo, ConsumerInfo, ControlError, Counters, DeathReason, Destination,
+    Event, ExchangeInfo, ExchangeSpec, Keep, Message, Overview, Properties, QueueInfo, QueueKind, QueueSpec,
+    QueuedMessage, Stage, Step, Table, Value,
+};

@@ -32,6 +32,6 @@ pub use returned::Returned;
 pub use rpc::{RemoteError, Reply};
 pub use send::SendBuilder;
 pub use status::{Event, Events, Health, ListenerHealth, ListenerState};
-pub use template::RabbitTemplate;
+pub use template::{RabbitTemplate, SharedParts};
 pub use trace::continue_trace;
 pub use transaction::Transaction;

@@ -1,6 +1,9 @@
 //! A message that came back, and how to tell which send it was.
 
-use amqp_core::{Message, MessageProperties, wire::decode_properties};
+use amqp_core::{
+    Message, MessageProperties,
+    wire::{decode_properties, own_body},
+};
 use amqp_transport::{Publication, Return};
 
 /// A mandatory message that the broker could not route, as it came back.
@@ -22,7 +25,7 @@ pub struct Returned {
 impl Returned {
     pub(crate) fn decode(Return { code, text, exchange, routing_key, properties, body }: Return) -> Self {
         let (properties, _) = decode_properties(&properties);
-        Self { message: Message { body, properties }, code, text, exchange, routing_key }
+        Self { message: Message { body: own_body(body), properties }, code, text, exchange, routing_key }
     }
 
     /// A message for the default exchange whose queue is known to be missing.

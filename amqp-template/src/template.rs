@@ -77,8 +77,7 @@ impl RabbitTemplate {
         Ok(Self(Arc::new(Inner { shared: Arc::new(shared), options })))
     }
 
-    /// The supervised connections that it works on. An app's listeners share them.
-    pub fn connections(&self) -> &Connections {
+    pub(crate) fn connections(&self) -> &Connections {
         &self.0.shared.connections
     }
 
@@ -172,9 +171,23 @@ impl RabbitTemplate {
     pub fn events(&self) -> Events {
         self.0.shared.events.subscribe()
     }
+}
 
-    /// Adds an event to every stream from [`events`](Self::events). Listeners tell of theirs this way.
-    pub fn emit(&self, event: Event) {
+/// What an app's listeners share with its template. It is a trait so that users of a template do not meet it.
+pub trait SharedParts {
+    /// The supervised connections that it works on.
+    fn connections(&self) -> &Connections;
+
+    /// Adds an event to every stream from [`RabbitTemplate::events`].
+    fn emit(&self, event: Event);
+}
+
+impl SharedParts for RabbitTemplate {
+    fn connections(&self) -> &Connections {
+        &self.0.shared.connections
+    }
+
+    fn emit(&self, event: Event) {
         self.0.shared.events.emit(event);
     }
 }

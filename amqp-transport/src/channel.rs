@@ -23,7 +23,8 @@ use crate::{
 /// Dropping it closes it, behind all that it has queued. The broker then requeues what is unsettled and rolls back what
 /// is uncommitted, and its consumers end.
 ///
-/// A call that is cancelled or times out may still take effect, and leaves the channel usable.
+/// A call that is cancelled or times out may still take effect. Except for [`consume`](Self::consume), it leaves the
+/// channel usable.
 pub struct Channel {
     lease: Arc<Lease>,
     /// It stays idle. Holding it keeps the number, and dropping it has the channel closed.
@@ -161,12 +162,14 @@ impl Channel {
         self.call(Call::SetPrefetch(count)).await.map(drop)
     }
 
-    /// Starts a consumer. If this is cancelled or times out, that consumer is cancelled as if it was dropped.
+    /// Starts a consumer. If this is cancelled or times out, the channel is closed.
     pub async fn consume(&self, queue: &str, options: &ConsumeOptions) -> Result<Consumer, BrokerError> {
         let (id, call) = self.lease.write(|channel| channel.consume(queue, options))?;
-        let consumer = Consumer::new(self.lease.clone(), id);
+        // A cancel would not do. If it overtakes the start, RabbitMQ 4 never answers and RabbitMQ 3 ends the connection.
+        let mut close_unless_started = CloseOnDrop(Some(self));
         self.lease.reply(call).await?;
-        Ok(consumer)
+        close_unless_started.0 = None;
+        Ok(Consumer::new(self.lease.clone(), id))
     }
 
     /// Fetches one message, which has to be settled. If this is cancelled or times out, the message is handed back.
@@ -193,6 +196,14 @@ impl Channel {
                 channel.ack_through(tag);
             }
         });
+    }
+}
+
+struct CloseOnDrop<'a>(Option<&'a Channel>);
+
+impl Drop for CloseOnDrop<'_> {
+    fn drop(&mut self) {
+        drop(self.0.map(Channel::close));
     }
 }
 

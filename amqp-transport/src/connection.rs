@@ -4,7 +4,7 @@ use std::{fmt, io, sync::Arc, time::Duration};
 
 use crate::{
     Address, BrokerError, Channel, OpenError, OpenOptions, TopologyChannel,
-    control::{self, Control, ControlChannel, LapinControl},
+    control::{self, Caller, Control, ControlChannel, LapinControl},
     driver::{self, CutOnDrop, Driver},
 };
 
@@ -24,7 +24,7 @@ struct Shared {
 impl Connection {
     /// Dials and logs in. If this is cancelled, no connection stays open.
     pub async fn open(options: &OpenOptions) -> Result<Self, OpenError> {
-        let (driver, control) = dial_and_log_in(options).await?;
+        let (driver, control) = dial_and_log_in(options, Caller::Transport).await?;
         Ok(Self(Arc::new(Shared { driver, control: Box::new(control), address: options.address.clone() })))
     }
 
@@ -107,12 +107,15 @@ impl fmt::Debug for Connection {
     }
 }
 
-pub(crate) async fn dial_and_log_in(options: &OpenOptions) -> Result<(CutOnDrop, LapinControl), OpenError> {
+pub(crate) async fn dial_and_log_in(
+    options: &OpenOptions,
+    caller: Caller,
+) -> Result<(CutOnDrop, LapinControl), OpenError> {
     crate::frame::check_name("virtual host", &options.vhost).map_err(|flaw| OpenError::Unreachable(flaw.cause()))?;
     let attempt = async {
         let socket = driver::dial(&options.address, options.tls.as_ref()).await.map_err(dial_error)?;
         let driver = CutOnDrop(Driver::start(socket, options));
-        let control = control::handshake(&driver.0, options).await?;
+        let control = control::handshake(&driver.0, options, caller).await?;
         Ok((driver, control))
     };
     match tokio::time::timeout(options.connect_timeout, attempt).await {

@@ -12,7 +12,8 @@ use crate::{BrokerError, Delivery, lease::Lease, machine::ConsumerId};
 
 /// The deliveries from one queue, in order. They are settled on the [`Channel`](crate::Channel) that started it.
 ///
-/// Dropping it cancels it, and hands back the deliveries that it has not given out.
+/// Dropping it cancels it, and hands back the deliveries that it has not given out. A stream takes no hand-back,
+/// so end a stream's consumer by closing its channel.
 pub struct Consumer {
     lease: Arc<Lease>,
     id: ConsumerId,

@@ -2,7 +2,12 @@
 
 use std::{fmt, ops::Deref};
 
-use crate::{OpenError, OpenOptions, connection::dial_and_log_in, control::LapinControl, driver::CutOnDrop};
+use crate::{
+    OpenError, OpenOptions,
+    connection::dial_and_log_in,
+    control::{Caller, LapinControl},
+    driver::CutOnDrop,
+};
 
 /// A plain lapin channel, on a connection of its own that ends when this is dropped.
 ///
@@ -17,7 +22,7 @@ pub struct RawChannel {
 impl RawChannel {
     /// Dials, logs in and opens the channel. If this is cancelled, no connection stays open.
     pub async fn open(options: &OpenOptions) -> Result<Self, OpenError> {
-        let (driver, control) = dial_and_log_in(options).await?;
+        let (driver, control) = dial_and_log_in(options, Caller::User).await?;
         match driver.0.answer(control.raw_channel()).await {
             Ok(channel) => Ok(Self { channel, _control: control, _driver: driver }),
             Err(error) => Err(OpenError::Unreachable(error.cause())),

@@ -55,6 +55,8 @@ impl<'a> Refusal<'a> {
         let after_names = sentence.rsplit('\'').next().unwrap_or_default();
         match code {
             320 => Self::Forced,
+            // "...: Provided JWT token has expired" follows. That is its only error here, and long names cut it off.
+            403 if after_names.contains("oauth2 returned an error") => Self::LoginExpired,
             403 if after_names.contains("token has expired") => Self::LoginExpired,
             403 if after_names.contains("exclusive use") => Self::ExclusiveUse,
             403 => Self::AccessRefused,
@@ -118,6 +120,7 @@ mod tests {
             (403, "ACCESS_REFUSED - queue 'a' in vhost '/' in exclusive use", ExclusiveUse),
             (403, "ACCESS_REFUSED - access to queue 'exclusive use' in vhost '/' refused for user 'u'", AccessRefused),
             (403, expired, LoginExpired),
+            (403, &expired[..expired.len() - 40], LoginExpired),
             (503, "COMMAND_INVALID - unknown exchange type 'x-delayed-message'", UnknownExchangeType),
             (406, clash, Inequivalent { argument: "durable", ours: "'true'", existing: "'false'" }),
             (406, "PRECONDITION_FAILED - message size 9 is larger than configured max size 8", PreconditionFailed),

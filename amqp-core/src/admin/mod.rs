@@ -12,9 +12,10 @@ pub(crate) use declarer::{Declarer, Scope};
 pub use error::AdminError;
 pub(crate) use pool::ChannelPool;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use crate::{
-    Binding, ConnectError, RabbitConfig, RawChannel, Refusal, Topology, TopologyMode,
+    Binding, BrokerError, ConnectError, RabbitConfig, RawChannel, Refusal, Topology, TopologyMode,
     connection::{Connections, Declared, open_raw_channel},
     time::{Backoff, deadline},
 };
@@ -134,11 +135,16 @@ impl RabbitAdmin {
         context.epoch.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// It runs to its end even if this is cancelled, so no queue is left without its bindings.
     pub(crate) async fn apply(&self, topology: &Topology, mode: TopologyMode) -> Result<(), AdminError> {
         if topology.is_empty() {
             return Ok(());
         }
-        self.until_answered("the topology", Request::Apply(topology, mode)).await.map(drop)
+        const SUBJECT: &str = "the topology";
+        let (admin, topology) = (self.clone(), topology.clone());
+        let applying = async move { admin.until_answered(SUBJECT, Request::Apply(&topology, mode)).await.map(drop) };
+        let applied = tokio::spawn(applying.in_current_span()).await;
+        applied.unwrap_or_else(|_| Err(AdminError::new(SUBJECT.into(), BrokerError::Closed)))
     }
 
     async fn on_queue(&self, name: &str, call: TopologyCall<'_>) -> Result<QueueCounts, AdminError> {

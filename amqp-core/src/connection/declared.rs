@@ -1,7 +1,7 @@
 //! The record of what is declared again after each reconnect.
 
 use super::Connections;
-use crate::{AdminError, Binding, BrokerError, Queue, Topology, TopologyMode};
+use crate::{AdminError, Binding, Queue, Topology, TopologyMode};
 
 #[derive(Clone, Default)]
 pub(crate) struct Declared {
@@ -53,8 +53,6 @@ impl Connections {
     }
 
     /// Declares a queue of the app's again, with its bindings. An auto-delete exchange may have gone with it.
-    ///
-    /// It runs to its end even if this is cancelled, so the queue is never left without its bindings.
     pub async fn redeclare_queue(&self, name: &str) -> Result<(), AdminError> {
         let mut topology = Topology::new();
         {
@@ -66,9 +64,6 @@ impl Connections {
                 topology.merge(binding.into());
             }
         }
-        let admin = self.admin();
-        let mode = self.config().topology_mode;
-        let declaring = tokio::spawn(async move { admin.apply(&topology, mode).await });
-        declaring.await.unwrap_or_else(|_| Err(AdminError::new(format!("queue '{name}'"), BrokerError::Closed)))
+        self.admin().apply(&topology, self.config().topology_mode).await
     }
 }

@@ -62,11 +62,18 @@ impl Refresher<'_> {
         }
         // A broker that blocks publishers does not read, and would let the call time out.
         self.connection.until_unblocked().await;
-        if fresh.password != current.password {
-            let updated = self.connection.update_secret(&fresh.password).await;
-            updated.map_err(|error| format!("the login could not be refreshed: {error}"))?;
-            tracing::debug!(role = %self.role, "refreshed the login");
+        if fresh.password == current.password {
+            return Ok(());
         }
+        loop {
+            match self.connection.update_secret(&fresh.password).await {
+                Ok(()) => break,
+                // The old login still holds, so a slow answer is no reason to end the connection.
+                Err(BrokerError::TimedOut(_)) => {}
+                Err(error) => return Err(format!("the login could not be refreshed: {error}")),
+            }
+        }
+        tracing::debug!(role = %self.role, "refreshed the login");
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 use amqp_transport::{Delivery, Publication};
+use bytes::Bytes;
 pub use decode::{decode_properties, decode_table};
 pub use encode::encode_table;
 use short_string::escape;
@@ -74,6 +75,12 @@ impl Incoming {
         let mut info = DeliveryInfo::new(queue, escape(delivery.exchange()), escape(delivery.routing_key()));
         info.redelivered = delivery.redelivered;
         info.delivery_tag = delivery.tag;
-        Self { message: Message { body: delivery.body, properties }, info, readable }
+        Self { message: Message { body: own_body(delivery.body), properties }, info, readable }
     }
+}
+
+/// A small body is a slice of the transport's read buffer, and a user who kept it would keep all 64 KiB of that.
+pub fn own_body(body: Bytes) -> Bytes {
+    const LARGEST_COPY: usize = 4096;
+    if body.len() <= LARGEST_COPY { Bytes::copy_from_slice(&body) } else { body }
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, fmt, sync::Arc};
 
 use amqp_core::RabbitAdmin;
-use amqp_template::{Events, Health, RabbitTemplate};
+use amqp_template::{Events, Health, RabbitTemplate, SharedParts};
 use parking_lot::Mutex;
 
 use crate::{

@@ -8,7 +8,7 @@ mod running;
 use std::{collections::HashSet, fmt};
 
 use amqp_core::{AdminError, RabbitConfig, RetryPolicy, Topology};
-use amqp_template::RabbitTemplate;
+use amqp_template::{RabbitTemplate, SharedParts};
 pub use error::{ShutdownError, StartError};
 pub use handle::AppHandle;
 pub use listener_handle::ListenerHandle;

@@ -3,6 +3,7 @@
 use std::{io, ops::Deref, time::Duration};
 
 use amqp_core::time::deadline;
+use amqp_template::SharedParts;
 use tokio::time::Instant;
 
 use crate::{AppHandle, ShutdownError, listener::Plan};

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use amqp_core::{BrokerError, Refusal, time::deadline};
-use amqp_template::Event;
+use amqp_template::{Event, SharedParts};
 use futures::FutureExt;
 use tokio::{task::JoinSet, time::Instant};
 

@@ -22,7 +22,7 @@ mod worker;
 use std::sync::{Arc, atomic::AtomicBool};
 
 use amqp_core::Value;
-use amqp_template::{Event, ListenerHealth, ListenerState};
+use amqp_template::{Event, ListenerHealth, ListenerState, SharedParts};
 use backlog::Backlog;
 pub(crate) use ledger::Receipt;
 use parking_lot::Mutex;

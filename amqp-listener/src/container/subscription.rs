@@ -7,7 +7,7 @@ use amqp_core::{
     time::{Backoff, pause_after_short_life},
     wire::encode_table,
 };
-use amqp_template::Event;
+use amqp_template::{Event, SharedParts};
 use amqp_transport::{Channel, ConsumeOptions, Consumer};
 use tokio::time::Instant;
 

@@ -6,7 +6,7 @@ use amqp_core::{
     AckMode, CircuitBreaker, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig,
     RetryPolicy, Table, Topology, Value,
 };
-use amqp_template::RabbitTemplate;
+use amqp_template::{RabbitTemplate, SharedParts};
 use tokio::runtime::Handle;
 
 use super::{Hooks, KeyOf, Listener, hooks::ErrorHandler};

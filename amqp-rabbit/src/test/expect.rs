@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use amqp_core::wire::Incoming;
-use amqp_template::read_delivery;
+use amqp_template::{SharedParts, read_delivery};
 use amqp_transport::Settlement;
 use serde::de::DeserializeOwned;
 

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use amqp_template::SharedParts;
 use parking_lot::Mutex;
 
 use super::{Broker, TestApp, calls::Calls, environment::Environment, waiting::DEFAULT_TIMEOUT};

@@ -32,6 +32,8 @@ pub(super) struct ChannelState {
     accepted: u64,
     /// The number of the unproven send. Nothing is written behind it.
     unproven: Option<u64>,
+    /// Something was deleted after the unproven send was written, so its acceptance says nothing of later sends.
+    pub(super) is_proof_stale: bool,
     /// Returns come in publish order, so the next one belongs to a later publish than this.
     last_returned: u64,
     /// It takes no more sends, and is closed once it has none left.
@@ -48,6 +50,7 @@ impl ChannelState {
             published: 0,
             accepted: 0,
             unproven: None,
+            is_proof_stale: false,
             last_returned: 0,
             is_retired: false,
             is_slow: false,
@@ -78,6 +81,7 @@ impl ChannelState {
         self.published += 1;
         if !is_proven {
             self.unproven = Some(self.published);
+            self.is_proof_stale = false;
         }
         self.unconfirmed.insert(self.published, entry);
     }
@@ -85,8 +89,14 @@ impl ChannelState {
     /// A call that was made behind all its publishes has been answered, so none of them was refused.
     pub(super) fn on_round_trip(&mut self, accepted: &mut Accepted) {
         self.accepted = self.published;
+        self.prove(accepted);
+    }
+
+    /// The broker has accepted the unproven send, if there is one.
+    fn prove(&mut self, accepted: &mut Accepted) {
         if let Some(number) = self.unproven.take()
             && let Some(entry) = self.unconfirmed.get(&number)
+            && !self.is_proof_stale
         {
             accepted.add(entry);
         }
@@ -98,10 +108,8 @@ impl ChannelState {
         numbers: RangeInclusive<u64>,
         accepted: &mut Accepted,
     ) -> impl Iterator<Item = Box<Entry>> + use<'_> {
-        if let Some(number) = self.unproven.take_if(|number| numbers.contains(number))
-            && let Some(entry) = self.unconfirmed.get(&number)
-        {
-            accepted.add(entry);
+        if self.unproven.is_some_and(|number| numbers.contains(&number)) {
+            self.prove(accepted);
         }
         self.unconfirmed.extract_if(numbers, |_, _| true).map(|(_, entry)| entry)
     }
@@ -128,20 +136,25 @@ impl ChannelState {
             *accepted = Accepted::default();
         }
 
-        let mut aftermath = Aftermath::default();
-        let mut is_behind_refusal = false;
-        for (number, entry) in std::mem::take(&mut self.unconfirmed) {
+        let is_blamed = |number: u64, entry: &Entry| {
             let publication = &entry.publication;
-            let is_refused =
-                refused_number == Some(number) || cause.is_about(publication.exchange(), publication.routing_key());
-            is_behind_refusal |= is_refused;
-            // An expired login is no fault of the send, which will do on the next connection.
-            if is_refused && cause.refusal() != Some(Refusal::LoginExpired) {
-                aftermath.refused.push(entry);
-            } else if is_behind_refusal {
-                aftermath.discarded.push(entry);
-            } else {
+            refused_number == Some(number) || cause.is_about(publication.exchange(), publication.routing_key())
+        };
+        let unconfirmed = std::mem::take(&mut self.unconfirmed);
+        let mut blamed = unconfirmed.iter().filter(|(number, entry)| is_blamed(**number, entry));
+        // A login can expire between any two sends, so only the last that fits is sure not to have been accepted. That
+        // is no fault of the send, which will do on the next connection.
+        let has_expired = cause.refusal() == Some(Refusal::LoginExpired);
+        let first_unread = if has_expired { blamed.next_back() } else { blamed.next() }.map(|(number, _)| *number);
+
+        let mut aftermath = Aftermath::default();
+        for (number, entry) in unconfirmed {
+            if first_unread.is_none_or(|first| number < first) {
                 aftermath.unknown.push(entry);
+            } else if is_blamed(number, &entry) && !has_expired {
+                aftermath.refused.push(entry);
+            } else {
+                aftermath.discarded.push(entry);
             }
         }
         aftermath

@@ -77,6 +77,8 @@ pub(super) struct Engine {
     ladder_levels: u32,
     /// The epoch of the connections that `accepted` and `ladder_levels` are true of.
     epoch: u64,
+    /// The epoch in which the latest request was made.
+    request_epoch: u64,
     /// No deadline or retry is due before this.
     next_due: Option<Instant>,
     finished: Vec<(Box<Entry>, Result<(), Failure>)>,
@@ -95,6 +97,7 @@ impl Engine {
             accepted: Accepted::default(),
             ladder_levels: 0,
             epoch: 0,
+            request_epoch: 0,
             next_due: None,
             finished: Vec::new(),
         }
@@ -111,6 +114,7 @@ impl Engine {
             self.epoch = epoch;
             self.accepted = Accepted::default();
             self.ladder_levels = 0;
+            self.channels.iter_mut().for_each(|channel| channel.is_proof_stale = true);
         }
     }
 
@@ -164,6 +168,7 @@ impl Engine {
                 }
             }
             Answer::RoundTrip(id, Err(_)) => self.retire(id),
+            Answer::Ladder(_, Ok(())) if self.request_epoch != self.epoch => {}
             Answer::Ladder(level, Ok(())) => self.ladder_levels = level + 1,
             // In a ladder with a level missing they would come early.
             Answer::Ladder(level, Err(cause)) => {
@@ -290,6 +295,7 @@ impl Engine {
 
     fn ask(&mut self, request: Request) -> Option<Request> {
         self.wait = Some(Wait::ForAnswer);
+        self.request_epoch = self.epoch;
         Some(request)
     }
 

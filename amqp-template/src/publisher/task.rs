@@ -40,7 +40,7 @@ pub(super) struct Task {
     channels: OpenChannels,
     request: Option<BoxFuture<'static, Done>>,
     timer: Pin<Box<Sleep>>,
-    /// Set while the sends of the last turn wait for those of this one, to share a write with them.
+    /// Set while the sends that are queued wait for the next ones, to share a write with them.
     is_gathering: bool,
 }
 
@@ -77,6 +77,21 @@ impl Task {
         }
         entries.into_iter().for_each(|entry| self.engine.submit(entry));
         count
+    }
+
+    /// A lone send is written at once. In a flood a write costs more than a send, so the task first lets the callers
+    /// run once more, to add theirs.
+    fn gather(&mut self, cx: &mut Context<'_>) {
+        let was_busy = self.engine.has_unconfirmed();
+        let arrived = self.take_inbox(cx);
+        let is_flood = arrived > 1 || (arrived > 0 && was_busy);
+        let has_waited = std::mem::take(&mut self.is_gathering);
+        if is_flood && !has_waited {
+            self.is_gathering = true;
+            cx.waker().wake_by_ref();
+        } else if arrived > 0 {
+            while self.take_inbox(cx) > 0 {}
+        }
     }
 
     fn advance(&mut self, cx: &Context<'_>, now: Instant) {
@@ -135,19 +150,7 @@ impl Future for Task {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let task = &mut *self;
-        let was_busy = task.engine.has_unconfirmed();
-        let arrived = task.take_inbox(cx);
-
-        // A lone send is written at once. In a flood a write costs more than a send, so the callers first get one turn
-        // in which to add theirs.
-        let is_flood = arrived > 1 || (arrived > 0 && was_busy);
-        task.is_gathering = is_flood && !task.is_gathering;
-        if task.is_gathering {
-            cx.waker().wake_by_ref();
-        } else if arrived > 0 {
-            while task.take_inbox(cx) > 0 {}
-        }
-
+        task.gather(cx);
         loop {
             let now = Instant::now();
             task.advance(cx, now);
@@ -155,10 +158,13 @@ impl Future for Task {
                 task.channels.flush();
             }
             // A request that fails with its channel is followed by the news of that channel, before anything is written.
-            // And confirms come before the timer, so that a send which was confirmed during a stall is not called late.
             let has_answer = task.poll_request(cx, now);
             let has_news = task.channels.poll_news(cx, &mut task.engine, now);
-            let has_changed = has_answer || has_news || task.poll_timer(cx);
+            let mut has_changed = has_answer || has_news;
+            // Confirms come before the timer, so that a send which was confirmed during a stall is not called late.
+            if !has_changed {
+                has_changed = task.poll_timer(cx);
+            }
             for (entry, outcome) in task.engine.take_finished() {
                 entry.finish(outcome, now);
             }

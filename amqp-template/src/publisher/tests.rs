@@ -125,7 +125,7 @@ impl Rig {
 
     fn pass(&mut self, time: Duration) {
         self.now += time;
-        assert!(self.engine.next_time() <= Some(self.now), "the engine has not asked for this time");
+        assert!(self.engine.next_time().is_some_and(|next| next <= self.now), "the engine has not asked for this time");
         self.engine.on_time(self.now, None);
     }
 
@@ -236,8 +236,21 @@ fn sends_that_were_discarded_behind_a_refusal_are_written_again_before_later_one
 }
 
 #[test]
-fn a_send_that_meets_an_expired_login_is_written_again() {
+fn a_confirm_from_before_a_deletion_proves_nothing() {
     let mut rig = Rig::new(None);
+    rig.send("doomed", "a");
+    assert_eq!(rig.writes(), ["1:a"]);
+    rig.engine.on_epoch(1);
+    rig.confirm(1, 2..=2, true);
+    rig.send("doomed", "b");
+    rig.send("doomed", "c");
+    assert_eq!(rig.advance(), Some(Request::RoundTrip(1)), "b has to have the channel to itself");
+}
+
+#[test]
+fn at_an_expired_login_only_the_send_that_was_surely_refused_is_written_again() {
+    let mut rig = Rig::new(None);
+    rig.send("known", "perhaps accepted");
     rig.send("known", "a");
     rig.writes();
     rig.close(
@@ -247,7 +260,7 @@ fn a_send_that_meets_an_expired_login_is_written_again() {
     );
     rig.open(2);
     assert_eq!(rig.writes(), ["2:a"]);
-    assert_eq!(rig.outcomes(), ["open"]);
+    assert_eq!(rig.outcomes(), ["unknown", "open"]);
 }
 
 #[test]

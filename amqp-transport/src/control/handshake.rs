@@ -7,6 +7,7 @@ use lapin::{
     uri::{AMQPAuthority, AMQPQueryString, AMQPUri, AMQPUserInfo, SASLMechanism},
 };
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 
 use super::{LapinControl, lapin_control::Tasks, pipe::Pipe, quiet, reactor};
 use crate::{
@@ -14,20 +15,35 @@ use crate::{
     driver::{Driver, keeper},
 };
 
-pub(crate) async fn handshake(driver: &Arc<Driver>, options: &OpenOptions) -> Result<LapinControl, OpenError> {
+/// Whose calls lapin will get.
+#[derive(Clone, Copy)]
+pub(crate) enum Caller {
+    Transport,
+    /// lapin then runs the user's delegates as its own tasks, so those stay off the keeper, and their logs are kept.
+    User,
+}
+
+pub(crate) async fn handshake(
+    driver: &Arc<Driver>,
+    options: &OpenOptions,
+    caller: Caller,
+) -> Result<LapinControl, OpenError> {
     let keeper = keeper::runtime().map_err(|error| OpenError::Unreachable(error.to_string()))?;
-    let tasks = Tasks { keeper: keeper.clone(), driver: driver.clone() };
-    let silent = quiet::would_be_noise();
+    let (executor, silent) = match caller {
+        Caller::Transport => (keeper.clone(), quiet::would_be_noise()),
+        Caller::User => (Handle::current(), false),
+    };
+    let tasks = Tasks { executor: executor.clone(), driver: driver.clone() };
 
     let pipe = Mutex::new(Some(Pipe(driver.clone())));
     let hand_over_pipe = async move |_, _| {
-        // This runs on lapin's own thread or else on the keeper's, and never on one of the application's.
+        // This runs on lapin's own thread, or else on the executor's.
         quiet::set_for_this_thread(silent);
         let pipe = pipe.lock().take().ok_or(io::Error::from(io::ErrorKind::NotConnected))?;
         Ok(AsyncTcpStream::Plain(pipe))
     };
     let uri = uri(options);
-    let runtime = reactor::runtime(keeper.clone());
+    let runtime = reactor::runtime(executor);
     let properties = ConnectionProperties::default().with_connection_name(options.name.as_str().into());
     let connecting = tasks.run(async move {
         quiet::set_for_this_thread(silent);

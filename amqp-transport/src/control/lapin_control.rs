@@ -1,7 +1,7 @@
 //! [`Control`], by lapin's public API.
 //!
 //! lapin does not say what a dropped future leaves behind. So each request that changes a channel's or the
-//! connection's state runs to its end on the keeper's thread, and the caller waits for that task.
+//! connection's state runs to its end in a task, and the caller waits for that task.
 
 use std::sync::{
     Arc,
@@ -19,7 +19,7 @@ const REPLY_SUCCESS: u16 = 200;
 
 #[derive(Clone)]
 pub(super) struct Tasks {
-    pub(super) keeper: Handle,
+    pub(super) executor: Handle,
     pub(super) driver: Arc<Driver>,
 }
 
@@ -29,7 +29,7 @@ impl Tasks {
         request: impl Future<Output = lapin::Result<T>> + Send + 'static,
     ) -> Answer<T> {
         let driver = self.driver.clone();
-        let task = self.keeper.spawn(async move {
+        let task = self.executor.spawn(async move {
             tokio::select! {
                 biased;
                 result = request => result.map_err(broker_error),

@@ -1,5 +1,5 @@
 //! What the transport needs besides messages: opening and closing channels, topology calls, a new secret and the
-//! goodbye. lapin does all of it, and only the modules below name lapin.
+//! goodbye. lapin does all of it, and only these modules and the raw channel name it.
 
 mod handshake;
 mod lapin_control;
@@ -9,7 +9,7 @@ mod reactor;
 mod topology;
 
 use futures::future::BoxFuture;
-pub(crate) use handshake::handshake;
+pub(crate) use handshake::{Caller, handshake};
 pub(crate) use lapin_control::LapinControl;
 
 use crate::{BrokerError, QueueCounts, TopologyCall};

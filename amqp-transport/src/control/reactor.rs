@@ -20,9 +20,9 @@ use std::os::windows::io::{AsRawSocket as AsRawOsSocket, AsSocket as AsOsSocket}
 #[derive(Clone, Debug)]
 pub(super) struct PipeReactor(Tokio);
 
-/// Runs lapin's tasks and timers on `keeper`.
-pub(super) fn runtime(keeper: Handle) -> Runtime<RuntimeParts<Tokio, PipeReactor>> {
-    let tokio = Tokio::default().with_handle(keeper);
+/// Runs lapin's tasks and timers on `executor`.
+pub(super) fn runtime(executor: Handle) -> Runtime<RuntimeParts<Tokio, PipeReactor>> {
+    let tokio = Tokio::default().with_handle(executor);
     Runtime::new(RuntimeParts::new(tokio.clone(), PipeReactor(tokio)))
 }
 

@@ -50,7 +50,12 @@ fn visit(state: &mut State) -> Instant {
     let may_be_stalled = !std::mem::take(&mut state.task_has_run);
     let mut has_moved = false;
     if may_be_stalled || state.machine.is_peer_overdue(Instant::now()) {
-        has_moved = (0..READS_AT_ONCE).take_while(|_| state.step_without_runtime()).count() > 0;
+        for _ in 0..READS_AT_ONCE {
+            if !state.step_without_runtime() {
+                break;
+            }
+            has_moved = true;
+        }
     }
     let now = Instant::now();
     state.machine.tick(now);

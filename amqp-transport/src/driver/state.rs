@@ -117,7 +117,7 @@ impl State {
             if count == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
-            self.machine.outbound.advance(count);
+            self.machine.sent(count, Instant::now());
             self.needs_flush = true;
         }
         if self.needs_flush {

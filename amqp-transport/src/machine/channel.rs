@@ -152,11 +152,10 @@ impl MessageChannel<'_> {
             return;
         }
         consumer.cancelling = true;
-        // A cancel that overtakes the start is never answered by RabbitMQ 4, and makes RabbitMQ 3 end the connection.
-        if consumer.started {
-            let tag = consumer.tag.clone();
-            self.send_cancel(tag.as_bytes());
-        }
+        let mut fields = Vec::new();
+        put_tag(&mut fields, consumer.tag.as_bytes());
+        fields.put_u8(0); // The broker is to answer.
+        self.send(method::CANCEL, &fields);
     }
 
     /// Cancels a consumer whose owner is gone, and hands back what the owner has not seen, starting with `unread`.
@@ -179,13 +178,6 @@ impl MessageChannel<'_> {
         if self.is_open() {
             self.outbound.put_method(self.state.number, method, fields);
         }
-    }
-
-    fn send_cancel(&mut self, tag: &[u8]) {
-        let mut fields = Vec::new();
-        put_tag(&mut fields, tag);
-        fields.put_u8(0); // The broker is to answer.
-        self.send(method::CANCEL, &fields);
     }
 
     fn discard(&mut self, unwanted: Option<Reply>) {
@@ -248,10 +240,6 @@ impl MessageChannel<'_> {
                 let confirm = Notice::read_confirm(payload, method == method::ACK)?;
                 self.state.notices.push(confirm);
             }
-            method::CONSUME_OK => {
-                self.on_started(take_short(&mut payload)?);
-                self.answer(method, Reply::Done);
-            }
             method::CANCEL_OK => self.on_cancelled(take_short(&mut payload)?),
             method::CANCEL => {
                 let tag = take_short(&mut payload)?;
@@ -299,13 +287,6 @@ impl MessageChannel<'_> {
             }
         }
         Ok(())
-    }
-
-    fn on_started(&mut self, tag: &[u8]) {
-        match self.state.consumers.with_tag(tag) {
-            Some(consumer) if !consumer.cancelling => consumer.started = true,
-            _cancelled_or_dropped_meanwhile => self.send_cancel(tag),
-        }
     }
 
     /// Our cancel and the broker's can cross. Whichever word comes first ends the consumer.

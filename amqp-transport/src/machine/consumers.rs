@@ -17,9 +17,7 @@ pub(super) struct ConsumerState {
     id: ConsumerId,
     pub(super) tag: String,
     pub(super) arrived: VecDeque<Delivery>,
-    /// The broker has agreed to start it.
-    pub(super) started: bool,
-    /// It is to be cancelled. Deliveries still come until the broker agrees.
+    /// We have asked the broker to cancel it. Deliveries still come until the broker agrees.
     pub(super) cancelling: bool,
     /// The broker has agreed to cancel it, or has done so by itself.
     pub(super) cancelled: bool,
@@ -37,14 +35,8 @@ impl Consumers {
         self.count += 1;
         let id = ConsumerId(self.count);
         let tag = format!("{}{}", if no_ack { NO_ACK } else { ACKS }, self.count);
-        self.all.push(ConsumerState {
-            id,
-            tag: tag.clone(),
-            arrived: VecDeque::new(),
-            started: false,
-            cancelling: false,
-            cancelled: false,
-        });
+        let arrived = VecDeque::new();
+        self.all.push(ConsumerState { id, tag: tag.clone(), arrived, cancelling: false, cancelled: false });
         (id, tag)
     }
 

@@ -7,17 +7,26 @@ const LONGEST_TICK: Duration = Duration::from_secs(5);
 
 pub(super) struct Liveness {
     last_heard: Instant,
+    last_write: Instant,
     /// The agreed heartbeat. Zero before the handshake has ended, and if neither side wants one.
     pub(super) heartbeat: Duration,
 }
 
 impl Liveness {
     pub(super) fn new(now: Instant) -> Self {
-        Self { last_heard: now, heartbeat: Duration::ZERO }
+        Self { last_heard: now, last_write: now, heartbeat: Duration::ZERO }
     }
 
     pub(super) fn heard(&mut self, now: Instant) {
         self.last_heard = now;
+    }
+
+    pub(super) fn wrote(&mut self, now: Instant) {
+        self.last_write = now;
+    }
+
+    pub(super) fn since_write(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.last_write)
     }
 
     pub(super) fn silence(&self, now: Instant) -> Duration {

@@ -106,6 +106,12 @@ impl Machine {
         }
     }
 
+    /// Forgets the first `count` bytes of [`Self::outbound`], which the socket has taken.
+    pub(crate) fn sent(&mut self, count: usize, now: Instant) {
+        self.outbound.advance(count);
+        self.liveness.wrote(now);
+    }
+
     /// Ends the connection and all its channels, without a word to the broker.
     pub(crate) fn cut(&mut self, reason: BrokerError) {
         if self.end.is_some() {
@@ -168,9 +174,10 @@ impl Machine {
         }
     }
 
-    /// Whether the broker has had all our bytes to answer, and has said nothing at all for `limit`.
+    /// Whether the broker has said nothing at all for `limit`, though it does not block and is not still being written to.
     pub(crate) fn is_mute(&self, now: Instant, limit: Duration) -> bool {
-        self.blocked.is_none() && self.outbound.is_empty() && self.liveness.silence(now) >= limit
+        let is_being_written_to = !self.outbound.is_empty() && self.liveness.since_write(now) < limit;
+        self.blocked.is_none() && !is_being_written_to && self.liveness.silence(now) >= limit
     }
 }
 

@@ -45,7 +45,7 @@ impl Outbound {
     }
 
     /// Forgets the first `count` bytes, which the socket has taken.
-    pub(crate) fn advance(&mut self, mut count: usize) {
+    pub(super) fn advance(&mut self, mut count: usize) {
         self.written += count as u64;
         while let Some(piece) = self.pieces.front_mut() {
             let taken = count.min(piece.len());

@@ -129,7 +129,8 @@ impl Machine {
         }
         // Up to 4.2.5, RabbitMQ leaves such a connection open and refuses all its work. A new one logs in afresh.
         if reason.refusal() == Some(Refusal::LoginExpired) {
-            self.cut(reason);
+            // The other channels must not take it for a refusal of their own.
+            self.cut(BrokerError::Disconnected(reason.to_string()));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ mod stream_cursor;
 use std::{sync::Arc, time::SystemTime};
 
 use amqp_core::{BrokerError, Value};
-use amqp_template::read_delivery;
+use amqp_template::{SharedParts, read_delivery};
 use amqp_transport::{Channel, Connection, Consumer, Delivery, Settlement};
 use handover::Drained;
 pub(super) use pacing::Pacing;

@@ -135,3 +135,17 @@ async fn an_anonymous_queue_is_ours_alone_and_ends_with_the_connection(rabbit: R
     until(|| async { matches!(rabbit.admin().queue_info(&queue.name).await, Ok(None)) }).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_delegate_on_the_raw_channel_runs_on_the_callers_runtime(rabbit: Rabbit) -> Result<()> {
+    let template = connect(rabbit.config(), &["work"]).await?;
+    template.convert_and_send("", "work", &1).await?;
+    let (raw, (record, mut seen)) = (template.admin().raw_channel().await?, Seen::new());
+    let consumer = raw.basic_consume("work".into(), "".into(), Default::default(), Default::default()).await?;
+    consumer.set_delegate(move |_| {
+        let record = record.clone();
+        async move { record(std::thread::current().id()).await }
+    });
+    assert_eq!(seen.next().await, std::thread::current().id());
+    Ok(())
+}

@@ -102,12 +102,27 @@ async fn a_channel_closes_and_gives_back_what_it_holds(rabbit: Rabbit) -> Result
 async fn a_consumer_ends_and_gives_back_what_it_holds_while_its_channel_stays(rabbit: Rabbit) -> Result<()> {
     let (connection, template) = prepare(&rabbit).await?;
     let channel = connection.channel().await?;
-    let work = async || channel.consume("work", &ConsumeOptions::default()).await?.cancel().await;
-    let check = async || {
-        channel.round_trip().await.expect("the channel has ended");
+    for turns in 0..MESSAGES as usize {
+        let consumer = channel.consume("work", &ConsumeOptions::default()).await?;
+        cancel_after(turns, consumer.cancel()).await.transpose()?;
+        drop(consumer);
+        channel.round_trip().await?;
         until_all_is_back(&template).await;
-    };
-    Ok(drop_at_each_wait(work, check).await?)
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_consumer_that_is_dropped_as_it_starts_takes_its_channel_with_it(rabbit: Rabbit) -> Result<()> {
+    let (connection, template) = prepare(&rabbit).await?;
+    for _ in 0..ROUNDS {
+        let channel = connection.channel().await?;
+        let has_started = cancel_after(1, channel.consume("work", &ConsumeOptions::default())).await.is_some();
+        assert_eq!(channel.is_open(), has_started);
+        until_all_is_back(&template).await;
+    }
+    until_every_channel_is_free(&connection).await;
+    Ok(())
 }
 
 #[rabbit_test]
@@ -149,6 +164,14 @@ async fn a_connection_that_is_dropped_as_it_opens_or_closes_is_gone(rabbit: Rabb
         anyhow::Ok(())
     };
     drop_at_each_wait(work, async || until(async || broker.connections().await.len() == others).await).await
+}
+
+#[rabbit_test]
+async fn a_declaration_that_is_dropped_leaves_no_queue_unbound(rabbit: Rabbit) -> Result<()> {
+    let template = connect(rabbit.config(), &["first"]).await?;
+    cancel_after(1, template.admin().declare(fanout("orders"))).await.transpose()?;
+    until(async || template.convert_and_send("orders", "", &1).await.is_ok()).await;
+    Ok(())
 }
 
 /// RabbitMQ 3 cuts its text at a count of bytes, which can be inside a character.

@@ -175,12 +175,14 @@ fn behind_our_close_of_the_connection_publishes_wait_and_confirms_still_count() 
 }
 
 #[test]
-fn a_refusal_for_an_expired_token_ends_the_connection() {
+fn a_refusal_for_an_expired_token_ends_the_connection_and_is_blamed_on_no_other_channel() {
     let mut rig = Rig::new();
-    rig.open(1);
+    let [refused_one, other] = [rig.lease(1), rig.lease(2)];
     let text = "ACCESS_REFUSED - refused for user 'app', backend returned an error: Provided JWT token has expired";
     rig.broker_says(&method(1, CLOSE, &reason(403, text)));
-    assert_eq!(rig.machine.end(), Some(&refused(403, text)));
+    assert!(rig.machine.end().is_some());
+    assert_eq!(rig.channel(refused_one).check_open(), Err(refused(403, text)));
+    assert!(matches!(rig.channel(other).check_open(), Err(BrokerError::Disconnected(_))));
 }
 
 #[test]

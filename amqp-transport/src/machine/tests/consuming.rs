@@ -157,25 +157,13 @@ fn a_dropped_consumer_is_cancelled_and_all_that_it_never_gave_out_goes_back() {
 }
 
 #[test]
-fn a_consumer_that_is_dropped_as_it_starts_is_cancelled_only_once_it_has_started() {
-    let mut rig = Rig::new();
-    let key = rig.lease(1);
-    let (consumer, _) = rig.channel(key).consume("q", &ConsumeOptions::default()).unwrap();
-    rig.written();
-    rig.channel(key).drop_consumer(consumer, VecDeque::new());
-    assert_eq!(rig.written(), b"");
-    rig.broker_says(&[method(1, CONSUME_OK, b"\x02c1"), delivery(1, "c1", 1, b"unwanted")].concat());
-    assert_eq!(rig.written(), [method(1, CANCEL, b"\x02c1\0"), hand_back(1, 1)].concat());
-}
-
-#[test]
 fn what_a_dropped_consumer_without_acks_was_sent_is_not_settled() {
     let mut rig = Rig::new();
     let key = rig.lease(1);
     let options = ConsumeOptions { no_ack: true, ..ConsumeOptions::default() };
     let (consumer, _) = rig.channel(key).consume("q", &options).unwrap();
     rig.written();
-    rig.broker_says(&[method(1, CONSUME_OK, b"\x02n1"), delivery(1, "n1", 1, b"waiting")].concat());
+    rig.broker_says(&delivery(1, "n1", 1, b"waiting"));
     rig.channel(key).drop_consumer(consumer, VecDeque::new());
     rig.broker_says(&delivery(1, "n1", 2, b"crossing"));
     assert_eq!(rig.written(), method(1, CANCEL, b"\x02n1\0"));

@@ -163,16 +163,23 @@ impl Broker {
 /// What an application holds on one leased channel.
 struct App {
     key: ChannelKey,
+    starting: Vec<(ConsumerId, CallId)>,
     consumers: Vec<ConsumerId>,
     gets: Vec<CallId>,
 }
 
 impl App {
+    fn note_started(&mut self, channel: &mut MessageChannel<'_>) {
+        let started = self.starting.extract_if(.., |(_, call)| channel.poll_reply(*call).is_ready());
+        self.consumers.extend(started.map(|(consumer, _)| consumer));
+    }
+
     fn act(&mut self, rig: &mut Rig, rng: &mut Rng) {
         let mut channel = rig.channel(self.key);
         let mut taken = VecDeque::new();
+        self.note_started(&mut channel);
         match (rng.u8(..9), rng.choice(self.consumers.clone()), rng.choice(self.gets.clone())) {
-            (0, ..) => self.consumers.extend(channel.consume("q", &ConsumeOptions::default()).map(|(id, _)| id)),
+            (0, ..) => self.starting.extend(channel.consume("q", &ConsumeOptions::default())),
             (1, ..) => self.gets.extend(channel.call(Call::Get { queue: "q" })),
             (2, ..) => drop(channel.publish(&Publication::without_properties("", "q", "sent".into()).unwrap())),
             (3, Some(consumer), _) => channel.cancel(consumer),
@@ -239,7 +246,7 @@ impl World {
         match (self.control, &mut self.app) {
             (Control::Open, None) => {
                 let leased = self.rig.machine.lease(1).ok();
-                self.app = leased.map(|key| App { key, consumers: Vec::new(), gets: Vec::new() });
+                self.app = leased.map(|key| App { key, starting: Vec::new(), consumers: Vec::new(), gets: Vec::new() });
             }
             (Control::Open, Some(app)) if rng.u8(..40) == 0 => {
                 self.rig.machine.end_channel(app.key, BrokerError::channel_closed());
@@ -273,12 +280,13 @@ fn however_closes_cancels_and_drops_cross_no_frame_is_out_of_place_and_no_delive
             }
         }
 
-        if let Some(app) = &world.app {
-            let mut channel = world.rig.channel(app.key);
-            app.consumers.iter().for_each(|consumer| channel.drop_consumer(*consumer, VecDeque::new()));
-            app.gets.iter().for_each(|get| channel.abandon_call(*get));
-        }
         for _ in 0..4 {
+            if let Some(app) = &mut world.app {
+                let mut channel = world.rig.channel(app.key);
+                app.note_started(&mut channel);
+                app.consumers.drain(..).for_each(|consumer| channel.drop_consumer(consumer, VecDeque::new()));
+                app.gets.drain(..).for_each(|get| channel.abandon_call(get));
+            }
             world.broker_hears();
             world.client_hears(usize::MAX);
             world.control_hears();

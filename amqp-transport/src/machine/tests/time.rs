@@ -50,13 +50,15 @@ fn control_hears_a_heartbeat_twice_in_each_while_the_broker_only_confirms() {
 }
 
 #[test]
-fn a_peer_that_blocks_or_has_not_had_our_bytes_is_not_mute() {
+fn a_silent_peer_is_mute_unless_it_blocks_or_is_still_taking_our_bytes() {
     let limit = Duration::from_secs(1);
     let mut rig = Rig::new();
     let later = rig.now + limit;
     assert!(rig.machine.is_mute(later, limit));
 
     rig.machine.control_write(&frame(8, 0, &[]));
+    assert!(rig.machine.is_mute(later, limit), "the socket is full, and stays so");
+    rig.machine.sent(1, later);
     assert!(!rig.machine.is_mute(later, limit));
     rig.written();
     rig.broker_says(&method(0, BLOCKED, &short("low on disk")));
