@@ -43,11 +43,13 @@ impl Connection {
         TopologyChannel::new(self.clone())
     }
 
-    /// Replaces the token or password of the login. A broker that refuses it closes the connection.
+    /// Replaces the token or password of the login. There is no answer to wait for: a broker that refuses it closes
+    /// the connection.
     ///
-    /// If this is cancelled, the secret may still be replaced.
-    pub async fn update_secret(&self, secret: &str) -> Result<(), BrokerError> {
-        self.driver().answer(self.0.control.update_secret(secret)).await
+    /// # Errors
+    /// [`BrokerError::Invalid`] if it does not fit a frame.
+    pub fn update_secret(&self, secret: &str) -> Result<(), BrokerError> {
+        self.0.control.update_secret(secret)
     }
 
     /// Whether it has not ended.
@@ -98,6 +100,13 @@ impl Connection {
 
     pub(crate) async fn control_channel(&self) -> Result<Box<dyn ControlChannel>, BrokerError> {
         self.driver().answer(self.0.control.open_channel()).await
+    }
+}
+
+/// Only clones are equal.
+impl PartialEq for Connection {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

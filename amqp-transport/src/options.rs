@@ -58,7 +58,8 @@ pub struct OpenOptions {
     pub frame_max: Option<u32>,
     /// The limit on dialling and the handshake together.
     pub connect_timeout: Duration,
-    /// The limit on each call that the broker has to answer.
+    /// The limit on each call that the broker has to answer. The time that a slow link spends on earlier deliveries is
+    /// added, up to ten times the limit in all.
     pub call_timeout: Duration,
 }
 

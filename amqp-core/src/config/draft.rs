@@ -42,9 +42,13 @@ impl Draft {
             self.nodes.iter_mut().for_each(|node| node.port = Some(port));
             Ok(())
         })?;
-        let credentials = &mut self.config.connection.credentials;
-        keys.set(&mut credentials.username, "username", values::string)?;
-        keys.set_verbatim(&mut credentials.password, "password")
+        let connection = &mut self.config.connection;
+        keys.set(&mut connection.credentials.username, "username", values::string)?;
+        if let Some(password) = keys.verbatim("password")? {
+            connection.credentials.password = password;
+            connection.password_file = None;
+        }
+        Ok(())
     }
 
     pub(super) fn finish(self) -> RabbitConfig {

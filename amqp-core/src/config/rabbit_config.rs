@@ -118,10 +118,11 @@ impl RabbitConfig {
         topology_mode(mode: TopologyMode) => topology_mode = mode;
     }
 
-    /// Sets the login.
+    /// Sets the login, in place of any password file that was set before.
     #[must_use]
     pub fn credentials(mut self, username: impl Into<String>, password: impl Into<String>) -> Self {
         self.connection.credentials = Credentials::new(username, password);
+        self.connection.password_file = None;
         self
     }
 

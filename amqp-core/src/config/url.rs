@@ -61,6 +61,7 @@ impl Draft {
         }
         if let Some(password) = url.password() {
             connection.credentials.password = decode(password)?;
+            connection.password_file = None;
         }
         // The specification reads `host/` as the empty virtual host, which nobody means.
         if let Some(vhost) = url.path().strip_prefix('/').filter(|vhost| !vhost.is_empty()) {

@@ -64,6 +64,11 @@ impl SupervisedConnection {
         });
     }
 
+    /// Whether new work is to go to `connection`. One that has been replaced may stay open for a while.
+    pub fn is_current(&self, connection: &Connection) -> bool {
+        matches!(&*self.state.borrow(), State::Up { connection: current, .. } if current == connection)
+    }
+
     /// Waits for the first connection. What waiting cannot cure fails at once. With no `timeout`, the first
     /// attempt decides.
     pub async fn open(&self, timeout: Duration) -> Result<(), ConnectError> {

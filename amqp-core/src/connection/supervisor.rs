@@ -11,13 +11,13 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     ConnectionEvent, ConnectionRole, Context, open_connection,
-    refresh::Refresher,
+    refresh::{LoginEnd, Refresher},
     supervised::{Demand, State, SupervisedConnection},
 };
 use crate::{
     AdminError, BrokerError, ConnectError, Credentials,
     admin::{Declarer, Scope},
-    time::{Backoff, pause_after_short_life},
+    time::{Backoff, deadline, pause_after_short_life},
 };
 
 /// How long publishing waits for the exclusive queues, which only the consuming connection can declare.
@@ -51,6 +51,15 @@ struct Established {
     topology_error: Option<String>,
 }
 
+/// A connection that has been replaced, and stays open for the sends that it still carries.
+struct Replaced(Connection);
+
+impl Drop for Replaced {
+    fn drop(&mut self) {
+        self.0.cut(BrokerError::Disconnected("the connection was replaced".into()));
+    }
+}
+
 impl Supervisor {
     async fn run(self, mut demands: watch::Receiver<Demand>) {
         drop(demands.wait_for(|demand| !matches!(demand, Demand::None)).await);
@@ -74,13 +83,24 @@ impl Supervisor {
 
     async fn keep_open(&self) -> Infallible {
         self.state.send_replace(State::Opening);
-        let mut lost_at = None;
+        let (mut lost_at, mut replaced) = (None, None);
         loop {
             let established = self.establish().await;
             let opened = Instant::now();
-            self.announce(&established, lost_at);
+            self.announce(&established, lost_at.take());
 
-            let reason = self.look_after(established).await;
+            let connection = established.connection.clone();
+            let reason = match self.look_after(established, replaced.take()).await {
+                Ok(reason) => reason,
+                // Sends move to the new connection as their confirms come. Consumers cannot, and are redelivered to.
+                Err(LoginEnd::OtherUser) if self.role == ConnectionRole::Publishing => {
+                    replaced = Some(Replaced(connection));
+                    continue;
+                }
+                Err(LoginEnd::OtherUser) => BrokerError::Disconnected("the login has changed to another user".into()),
+                Err(LoginEnd::Failed(reason)) => BrokerError::Disconnected(reason),
+            };
+            connection.cut(reason.clone());
             tracing::warn!(role = %self.role, reason = reason.cause(), "connection lost; reconnecting until it is back");
             self.state.send_replace(State::Lost(reason.clone()));
             self.emit(ConnectionEvent::Disconnected(reason.cause()));
@@ -104,23 +124,32 @@ impl Supervisor {
         self.emit(ConnectionEvent::Connected(address));
     }
 
-    /// Returns why the connection ended.
-    async fn look_after(&self, Established { connection, credentials, topology_error }: Established) -> BrokerError {
+    /// Returns why the connection ended, or why its login cannot go on.
+    async fn look_after(&self, established: Established, replaced: Option<Replaced>) -> Result<BrokerError, LoginEnd> {
+        let Established { connection, credentials, topology_error } = established;
         let refresher =
             Refresher { settings: &self.context.config.connection, connection: &connection, role: self.role };
         let duties = async {
             tokio::join!(
-                refresher.keep_fresh(credentials),
                 self.report_blocking(&connection),
                 self.repair_topology(&connection, topology_error),
+                self.close_in_time(replaced),
             );
             std::future::pending::<Infallible>().await
         };
         tokio::select! {
             biased;
-            reason = connection.ended() => reason,
+            reason = connection.ended() => Ok(reason),
+            Err(end) = refresher.keep_fresh(credentials) => Err(end),
             never = duties => match never {},
         }
+    }
+
+    async fn close_in_time(&self, replaced: Option<Replaced>) {
+        let Some(Replaced(connection)) = &replaced else { return };
+        let config = &self.context.config;
+        tokio::time::sleep_until(deadline(config.template.send_timeout)).await;
+        connection.close(config.connection.connect_timeout).await;
     }
 
     fn emit(&self, event: ConnectionEvent) {

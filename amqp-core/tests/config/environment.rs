@@ -61,3 +61,16 @@ fn errors_name_the_variable() {
     refused("AMQP_RABBIT_LISTENER_PREFETCH", "0", &["`AMQP_RABBIT_LISTENER_PREFETCH`: expected at least 1"]);
     refused("AMQP_URL", "orders:s3cret@rabbit", &["`AMQP_URL`: expected a URL"]);
 }
+
+#[test]
+fn a_password_and_a_password_file_replace_each_other_by_precedence() {
+    let file = |config: RabbitConfig| config.connection.password_file.is_some();
+    let yaml = "amqp-rabbit: {password: unused, password-file: secret}";
+    let with = |name, value| load("app.yml", yaml, &[(name, value)]).unwrap();
+
+    assert!(file(with("AMQP_URL", "amqp://app@host")));
+    assert!(!file(with("AMQP_URL", "amqp://app:later@host")));
+    assert!(!file(with("AMQP_RABBIT_PASSWORD", "later")));
+    assert!(!file(with("SPRING_RABBITMQ_PASSWORD", "later")));
+    assert!(!file(with("AMQP_URL", "amqp://host").credentials("app", "later")));
+}

@@ -6,8 +6,11 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use amqp_core::{BrokerError, connection::Connections};
-use amqp_transport::Channel;
+use amqp_core::{
+    BrokerError,
+    connection::{Connections, SupervisedConnection},
+};
+use amqp_transport::{Channel, Connection};
 use tokio::time::Instant;
 
 use super::{
@@ -20,6 +23,8 @@ use crate::rpc::{DirectReplies, Replies};
 /// A channel in confirm mode.
 pub(super) struct OpenChannel {
     channel: Arc<Channel>,
+    /// `None` once it has been replaced.
+    connection: Option<Connection>,
     replies: Option<DirectReplies>,
     /// The engine has been told of its end.
     has_ended: bool,
@@ -37,7 +42,7 @@ impl OpenChannel {
             Some(replies) => Some(DirectReplies::consume(&channel, replies).await?),
             None => None,
         };
-        Ok(Self { channel: Arc::new(channel), replies, has_ended: false })
+        Ok(Self { channel: Arc::new(channel), connection: Some(connection), replies, has_ended: false })
     }
 }
 
@@ -61,7 +66,15 @@ impl OpenChannels {
         async move { channel.ok_or(BrokerError::Closed)?.round_trip().await }
     }
 
-    /// All open channels share one socket, so flushing one flushes all.
+    /// Has the engine move on from the channels of a connection that is being replaced.
+    pub(super) fn retire_replaced(&mut self, publishing: &SupervisedConnection, engine: &mut Engine) {
+        for (&id, open) in &mut self.by_id {
+            if open.connection.take_if(|connection| !publishing.is_current(connection)).is_some() {
+                engine.retire(id);
+            }
+        }
+    }
+
     pub(super) fn flush(&mut self) {
         if let Some(open) = self.unflushed.take().and_then(|id| self.by_id.get(&id)) {
             open.channel.flush();
@@ -104,9 +117,12 @@ impl Channels for Writing<'_, '_> {
     fn write(&mut self, id: ChannelId, entry: &Entry) -> Poll<Result<(), BrokerError>> {
         let Some(open) = self.open.by_id.get(&id) else { return Poll::Ready(Err(BrokerError::Closed)) };
         ready!(open.channel.poll_publish(self.cx, &entry.publication))?;
-        self.open.unflushed = Some(id);
         if let (Some(replies), Some(request)) = (&open.replies, &entry.request) {
             replies.expect(request);
+        }
+        if self.open.unflushed != Some(id) {
+            self.open.flush();
+            self.open.unflushed = Some(id);
         }
         Poll::Ready(Ok(()))
     }

@@ -96,6 +96,7 @@ impl Task {
 
     fn advance(&mut self, cx: &Context<'_>, now: Instant) {
         self.engine.on_epoch(self.connections.epoch());
+        self.channels.retire_replaced(self.connections.publishing(), &mut self.engine);
         if let Some(request) = self.engine.advance(&mut Writing { open: &mut self.channels, cx }, now) {
             self.request = Some(self.start(request));
         }

@@ -15,6 +15,9 @@ use crate::{
     driver::{Driver, keeper},
 };
 
+/// By default RabbitMQ takes a login frame of 4 KiB, or 8 KiB from 4.1.
+const LARGE_TOKEN: usize = 3500;
+
 /// Whose calls lapin will get.
 #[derive(Clone, Copy)]
 pub(crate) enum Caller {
@@ -82,6 +85,10 @@ fn open_error(from_lapin: BrokerError, driver: &Driver, options: &OpenOptions) -
         reason if tls_failed => OpenError::Tls(reason.cause()),
         BrokerError::Disconnected(cause) if options.external_auth => OpenError::Unreachable(format!(
             "{cause}; a broker that does not offer the EXTERNAL login hangs up like this"
+        )),
+        BrokerError::Disconnected(cause) if options.password.len() > LARGE_TOKEN => OpenError::Unreachable(format!(
+            "{cause}; the token is {} bytes, and RabbitMQ hangs up like this if that is over its initial_frame_max",
+            options.password.len()
         )),
         reason => OpenError::Unreachable(reason.cause()),
     }

@@ -69,10 +69,15 @@ impl Control for LapinControl {
         })
     }
 
-    fn update_secret(&self, secret: &str) -> Answer<()> {
+    fn update_secret(&self, secret: &str) -> Result<(), BrokerError> {
+        const REST_OF_FRAME: usize = 64;
+        if secret.len() + REST_OF_FRAME > self.frame_max() {
+            return Err(BrokerError::Invalid(format!("the token is {} bytes, too many for a frame", secret.len())));
+        }
         let connection = self.connection.clone();
         let secret = secret.into();
-        self.tasks.run(async move { connection.update_secret(secret, "the old one is about to expire".into()).await })
+        drop(self.tasks.run(async move { connection.update_secret(secret, "the old one expires".into()).await }));
+        Ok(())
     }
 
     fn close(&self) -> Answer<()> {

@@ -21,7 +21,7 @@ pub(crate) type Answer<T> = BoxFuture<'static, Result<T, BrokerError>>;
 pub(crate) trait Control: Send + Sync {
     fn open_channel(&self) -> Answer<Box<dyn ControlChannel>>;
 
-    fn update_secret(&self, secret: &str) -> Answer<()>;
+    fn update_secret(&self, secret: &str) -> Result<(), BrokerError>;
 
     fn close(&self) -> Answer<()>;
 }

@@ -30,6 +30,9 @@ use tokio::sync::watch;
 
 use crate::{BrokerError, OpenOptions};
 
+/// However slow the link is, a call ends after this many times its time-out.
+const MOST_TIMEOUTS: u32 = 10;
+
 /// What a connection's owner waits for.
 #[derive(Clone, Default)]
 pub(crate) struct Status {
@@ -102,7 +105,24 @@ impl Driver {
             biased;
             result = call => result.map_err(|error| self.true_reason(error)),
             reason = self.ended() => Err(reason),
-            () = tokio::time::sleep(self.call_timeout) => Err(self.time_out()),
+            () = self.call_deadline() => Err(self.time_out()),
+        }
+    }
+
+    /// On a slow link an answer waits behind the deliveries before it. That time does not count, or each new try would
+    /// ask for more deliveries to wait behind.
+    async fn call_deadline(&self) {
+        let transfer_time = || self.state.lock().machine.transfer_time();
+        let at_start = transfer_time();
+        let mut waited = Duration::ZERO;
+        loop {
+            let limit = self.call_timeout.saturating_add(transfer_time() - at_start);
+            let left = limit.min(self.call_timeout.saturating_mul(MOST_TIMEOUTS)).saturating_sub(waited);
+            if left.is_zero() {
+                return;
+            }
+            tokio::time::sleep(left).await;
+            waited += left;
         }
     }
 

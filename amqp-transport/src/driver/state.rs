@@ -84,16 +84,16 @@ impl State {
     fn read_once(&mut self, cx: &mut Context<'_>) -> bool {
         let (Some(socket), None) = (&mut self.socket, self.machine.end()) else { return false };
         let read = pin!(socket.read_buf(&mut self.machine.read_buffer())).poll(cx);
-        // Part of a TLS record gives no bytes yet, but shows that the peer is alive.
         let has_heard = std::mem::take(&mut socket.tcp().has_heard);
         match read {
             Poll::Ready(Ok(0)) => self.fail(&io::Error::other("the broker hung up")),
             Poll::Ready(Err(error)) => self.fail(&error),
-            Poll::Pending if !has_heard => {}
-            Poll::Ready(Ok(_)) | Poll::Pending => {
+            Poll::Ready(Ok(_)) => {
                 self.machine.received(Instant::now());
-                return read.is_ready();
+                return true;
             }
+            Poll::Pending if has_heard => self.machine.received_part_of_record(Instant::now()),
+            Poll::Pending => {}
         }
         false
     }

@@ -76,6 +76,11 @@ impl Decoder {
         (&mut self.buffer).limit(limit)
     }
 
+    /// Whether part of a frame or of a message has come, and the rest has not.
+    pub(super) fn awaits_rest(&self) -> bool {
+        !self.buffer.is_empty() || !self.partial.is_empty()
+    }
+
     /// The next whole frame or message. Frames are joined only on the channels for which `carries_messages` is true.
     pub(super) fn next(&mut self, carries_messages: impl Fn(u16) -> bool) -> Result<Option<Decoded>, Malformed> {
         loop {

@@ -8,16 +8,30 @@ const LONGEST_TICK: Duration = Duration::from_secs(5);
 pub(super) struct Liveness {
     last_heard: Instant,
     last_write: Instant,
+    /// Whether the last bytes that came left something incomplete.
+    awaits_rest: bool,
+    /// All the time that was spent waiting for such a rest. On a fast link it hardly grows, however busy that is.
+    pub(super) transfer_time: Duration,
     /// The agreed heartbeat. Zero before the handshake has ended, and if neither side wants one.
     pub(super) heartbeat: Duration,
 }
 
 impl Liveness {
     pub(super) fn new(now: Instant) -> Self {
-        Self { last_heard: now, last_write: now, heartbeat: Duration::ZERO }
+        Self {
+            last_heard: now,
+            last_write: now,
+            awaits_rest: false,
+            transfer_time: Duration::ZERO,
+            heartbeat: Duration::ZERO,
+        }
     }
 
-    pub(super) fn heard(&mut self, now: Instant) {
+    pub(super) fn heard(&mut self, now: Instant, awaits_rest: bool) {
+        if self.awaits_rest {
+            self.transfer_time += self.silence(now);
+        }
+        self.awaits_rest = awaits_rest;
         self.last_heard = now;
     }
 

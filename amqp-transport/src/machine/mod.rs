@@ -100,10 +100,15 @@ impl Machine {
 
     /// Acts on what was read. Any bytes show that the peer is alive, even if they complete no frame.
     pub(crate) fn received(&mut self, now: Instant) {
-        self.liveness.heard(now);
         if let Err(malformed) = self.route_received() {
             self.cut(BrokerError::Disconnected(malformed.to_string()));
         }
+        self.liveness.heard(now, self.decoder.awaits_rest());
+    }
+
+    /// Bytes have come that TLS cannot give out yet.
+    pub(crate) fn received_part_of_record(&mut self, now: Instant) {
+        self.liveness.heard(now, true);
     }
 
     /// Forgets the first `count` bytes of [`Self::outbound`], which the socket has taken.
@@ -152,6 +157,11 @@ impl Machine {
     pub(crate) fn tune(&mut self, frame_max: usize, heartbeat: Duration) {
         self.frame_max = frame_max.max(LEAST_FRAME_MAX);
         self.liveness.heartbeat = heartbeat;
+    }
+
+    /// How long the link has been busy bringing messages, in all. An answer has to wait behind them.
+    pub(crate) fn transfer_time(&self) -> Duration {
+        self.liveness.transfer_time
     }
 
     /// When to call [`Self::tick`].

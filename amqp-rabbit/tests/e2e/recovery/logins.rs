@@ -96,9 +96,13 @@ async fn a_login_is_refreshed_on_its_connection_though_the_provider_fails_once(r
 }
 
 #[rabbit_test]
-async fn a_refreshed_login_of_another_user_takes_a_new_connection(rabbit: Rabbit, broker: Broker) -> Result<()> {
+async fn a_login_of_another_user_takes_a_new_connection_and_fails_no_send(
+    rabbit: Rabbit,
+    broker: Broker,
+) -> Result<()> {
     broker.add_user("lease-1", "a").await;
     broker.add_user("lease-2", "b").await;
+    connect(rabbit.config(), &["orders"]).await?;
     let calls = AtomicU32::new(0);
     let config = rabbit.config().credentials_provider(move || {
         std::future::ready(Ok(match calls.fetch_add(1, Ordering::Relaxed) {
@@ -107,9 +111,21 @@ async fn a_refreshed_login_of_another_user_takes_a_new_connection(rabbit: Rabbit
         }))
     });
     let template = RabbitTemplate::connect(config).await?;
-    until_connected(&mut template.events(), ConnectionRole::Publishing).await;
-    let users: Vec<_> = broker.connections().await.into_iter().map(|connection| connection.user).collect();
-    assert!(users.contains(&"lease-2".into()), "{users:?}");
+    let channels_of = async |user: &str| {
+        let connections = broker.connections().await;
+        connections.iter().filter(|connection| connection.user == user).map(|it| it.channels).sum::<usize>()
+    };
+
+    let mut sent = 0;
+    while channels_of("lease-2").await == 0 || channels_of("lease-1").await > 0 {
+        let sends = (sent..sent + 100).map(|number| template.convert_and_send("", "orders", &number.to_string()));
+        template.send_all(sends).await.into_iter().collect::<Result<(), _>>()?;
+        sent += 100;
+    }
+    assert_eq!(numbers_in(&rabbit.template(), "orders").await?, Vec::from_iter(0..sent));
+
+    template.close().await;
+    until(async || broker.connections().await.iter().all(|connection| !connection.user.starts_with("lease"))).await;
     Ok(())
 }
 

@@ -19,14 +19,31 @@ async fn trickle(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unp
     anyhow::bail!("closed")
 }
 
+async fn slow_link(rabbit: &Rabbit) -> Result<Proxy> {
+    Proxy::relaying(rabbit.config(), async |mut client, mut broker| {
+        let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
+        tokio::try_join!(trickle(from_client, to_broker), trickle(from_broker, to_client)).map(drop)
+    })
+    .await
+}
+
+#[rabbit_test]
+async fn a_call_does_not_time_out_while_its_answer_waits_behind_deliveries(rabbit: Rabbit) -> Result<()> {
+    let (direct, slow) = (connect(rabbit.config(), &["down"]).await?, slow_link(&rabbit).await?);
+    let (listener, mut seen) = recorder("down");
+    let app = RabbitApp::new(slow.config().rpc_timeout(Duration::from_secs(2))).listener(listener).start().await?;
+
+    direct.send_all((0..10).map(|_| direct.send("", "down", Message::new(vec![7; 20_000])))).await;
+    seen.next().await;
+    assert_eq!(depth(&app.template(), "down").await, 0);
+    seen.take(9).await;
+    Ok(app.shutdown().await?)
+}
+
 #[rabbit_test]
 async fn a_frame_that_takes_longer_than_two_heartbeats_ends_no_connection(rabbit: Rabbit) -> Result<()> {
     let direct = connect(rabbit.config(), &["down", "up"]).await?;
-    let slow = Proxy::relaying(rabbit.config(), async |mut client, mut broker| {
-        let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
-        tokio::try_join!(trickle(from_client, to_broker), trickle(from_broker, to_client)).map(drop)
-    });
-    let slow = slow.await?;
+    let slow = slow_link(&rabbit).await?;
     let (listener, mut seen) = recorder("down");
     let app = RabbitApp::new(slow.config().heartbeat(Duration::from_secs(1))).listener(listener).start().await?;
     let mut events = app.template().events();

@@ -64,3 +64,17 @@ fn a_silent_peer_is_mute_unless_it_blocks_or_is_still_taking_our_bytes() {
     rig.broker_says(&method(0, BLOCKED, &short("low on disk")));
     assert!(!rig.machine.is_mute(later, limit));
 }
+
+#[test]
+fn only_the_wait_for_the_rest_of_a_message_is_transfer_time() {
+    let mut rig = Rig::new();
+    let key = rig.lease(1);
+    rig.consume(key);
+    let message = delivery(1, "c1", 1, b"body");
+    let (start, rest) = message.split_at(30);
+    for (seconds, bytes) in [(1, &message[..]), (2, start), (4, rest), (8, &message)] {
+        rig.now += Duration::from_secs(seconds);
+        rig.broker_says(bytes);
+    }
+    assert_eq!(rig.machine.transfer_time(), Duration::from_secs(4));
+}
