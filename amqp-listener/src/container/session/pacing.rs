@@ -30,6 +30,10 @@ impl Pacing {
     }
 
     pub(super) fn review(&mut self, plan: &Plan, backlog: &Backlog) {
+        // Deliveries that wait for the rest of the app to start say nothing of the handlers.
+        if !backlog.dispatching && backlog.work.messages == 0 {
+            return;
+        }
         let earlier = std::mem::replace(&mut self.at_last_review, backlog.work);
         let (messages, time) = (backlog.work.messages - earlier.messages, backlog.work.time - earlier.time);
         let (least, wanted) = plan.prefetch_range(backlog.concurrency);
