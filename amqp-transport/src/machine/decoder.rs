@@ -5,6 +5,7 @@
 
 use bytes::{Buf, BufMut, Bytes, BytesMut, buf::Limit};
 
+use super::spares::Spares;
 use crate::frame::{self, BEFORE_PROPERTIES, FrameStart, Malformed, START_SIZE, method};
 
 const READ_SIZE: usize = 64 * 1024;
@@ -40,6 +41,8 @@ struct Partial {
     properties: Option<Bytes>,
     body_size: usize,
     body: BytesMut,
+    /// Else the body is empty, or a slice of the read buffer.
+    has_own_buffer: bool,
 }
 
 /// A body frame whose start has been taken, and whose payload goes straight into its message.
@@ -57,6 +60,7 @@ pub(super) struct Decoder {
     /// At most one for each channel. Brokers hardly ever interleave messages, so this is short.
     partial: Vec<Partial>,
     in_place: Option<InPlace>,
+    pub(super) spares: Spares,
 }
 
 impl Decoder {
@@ -137,7 +141,14 @@ impl Decoder {
         }
         let method = self.take_payload(start).freeze();
         let channel = start.channel;
-        self.partial.push(Partial { channel, method, properties: None, body_size: 0, body: BytesMut::new() });
+        self.partial.push(Partial {
+            channel,
+            method,
+            properties: None,
+            body_size: 0,
+            body: BytesMut::new(),
+            has_own_buffer: false,
+        });
         None
     }
 
@@ -164,7 +175,7 @@ impl Decoder {
         if payload.len() == partial.body_size {
             partial.body = payload;
         } else {
-            partial.append(&payload);
+            partial.append(&payload, &mut self.spares);
         }
         Ok(())
     }
@@ -176,7 +187,7 @@ impl Decoder {
         let partial = &mut self.partial[index];
         partial.check_room_for(start)?;
         self.in_place = Some(InPlace { index, body_end: partial.body.len() + start.payload_size });
-        partial.append(&self.buffer[START_SIZE..]);
+        partial.append(&self.buffer[START_SIZE..], &mut self.spares);
         self.buffer.clear();
         Ok(())
     }
@@ -192,8 +203,9 @@ impl Decoder {
         if self.partial[index].body.len() < self.partial[index].body_size {
             return None;
         }
-        let Partial { channel, method, properties, body, .. } = self.partial.swap_remove(index);
-        Some(Decoded::Message(Content { channel, method, properties: properties?, body: body.freeze() }))
+        let Partial { channel, method, properties, body, has_own_buffer, .. } = self.partial.swap_remove(index);
+        let body = if has_own_buffer { self.spares.lend(body) } else { body.freeze() };
+        Some(Decoded::Message(Content { channel, method, properties: properties?, body }))
     }
 }
 
@@ -203,8 +215,11 @@ impl Partial {
         if fits { Ok(()) } else { Err(Malformed::Frame) }
     }
 
-    fn append(&mut self, part: &[u8]) {
-        self.body.reserve(self.body_size - self.body.len());
+    fn append(&mut self, part: &[u8], spares: &mut Spares) {
+        if !self.has_own_buffer {
+            self.has_own_buffer = true;
+            self.body = spares.take(self.body_size);
+        }
         self.body.extend_from_slice(part);
     }
 }

@@ -12,6 +12,7 @@ mod decoder;
 mod liveness;
 mod outbound;
 mod routing;
+mod spares;
 #[cfg(test)]
 mod tests;
 
@@ -175,6 +176,8 @@ impl Machine {
     }
 
     pub(crate) fn tick(&mut self, now: Instant) {
+        // So that a connection that has gone idle holds none.
+        self.decoder.spares = Default::default();
         if self.liveness.is_dead(now) {
             let limit = self.liveness.heartbeat * 2;
             self.cut(BrokerError::Disconnected(format!("no heartbeat or other word from the broker for {limit:?}")));
