@@ -199,8 +199,8 @@ pub async fn busy(rig: Rig, listeners: u64) -> Result<Cost> {
 pub async fn idle(rig: Rig, listeners: u64) -> Result<Cost> {
     const SECONDS: u64 = 3;
     let app = subscribe(&rig, listeners).await?;
-    // The tasks of the start are still ending.
-    tokio::time::sleep(Duration::from_millis(200)).await;
+    // The tasks of the start are still ending, and lapin frees an earlier case's connections at their next heartbeat.
+    tokio::time::sleep(Duration::from_secs(6)).await;
     let cost = timed(SECONDS, async {
         tokio::time::sleep(Duration::from_secs(SECONDS)).await;
         Ok(())
