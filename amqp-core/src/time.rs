@@ -7,6 +7,9 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// The longest that any setting may wait. It keeps a deadline from overflowing the clock.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
 /// Jittered pauses that double up to 5 s.
 #[derive(Debug)]
 pub struct Backoff(ExponentialBackoff);
@@ -33,8 +36,7 @@ impl Backoff {
 
 /// `timeout` from now. `Duration::MAX`, which people use for "never", would overflow an `Instant`.
 pub fn deadline(timeout: Duration) -> tokio::time::Instant {
-    const DECADE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
-    tokio::time::Instant::now() + timeout.min(DECADE)
+    tokio::time::Instant::now() + timeout.min(LONGEST_WAIT)
 }
 
 /// Waits a moment if what has just ended was opened less than a second ago, so that a broker which drops every

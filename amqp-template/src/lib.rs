@@ -12,7 +12,6 @@ mod options;
 mod pending;
 mod publisher;
 mod receive;
-mod receive_pool;
 mod report;
 mod returned;
 mod rpc;

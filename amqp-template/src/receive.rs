@@ -134,7 +134,15 @@ impl<T> ReceiveBuilder<T> {
             Ok(())
         };
         let shared = self.template.0.shared.clone();
-        let lending = tokio::spawn(async move { shared.receive_channels.with_channel(&connection, lend).await });
+        let lending = tokio::spawn(async move {
+            let (slot, idle) = shared.receive_channels.take().await;
+            let channel = match idle {
+                Some(channel) if channel.is_open() => channel,
+                _ => Arc::new(connection.channel().await?),
+            };
+            // After an error the channel is not put back, and so closes.
+            lend(channel.clone()).await.map(|()| slot.put_back(channel))
+        });
         match handed.await {
             Ok(fetched) => Ok(Some((fetched, lending))),
             Err(_) => lending.await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),

@@ -5,12 +5,16 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use amqp_core::{ConnectError, ConversionError, Message, RabbitAdmin, RabbitConfig, batch, connection::Connections};
+use amqp_core::{
+    ConnectError, ConversionError, Message, RabbitAdmin, RabbitConfig, batch,
+    connection::{ChannelPool, Connections},
+};
+use amqp_transport::Channel;
 use serde::Serialize;
 
 use crate::{
     Event, Events, Health, SendBuilder, SendError, callbacks::Runner, delay::Ladder, options::Options,
-    publisher::Publisher, receive_pool::ReceivePool, rpc::Requests, status::EventBus,
+    publisher::Publisher, rpc::Requests, status::EventBus,
 };
 
 /// Sends, receives and makes requests. Cheap to clone; clones share one connection and one order of sends.
@@ -44,7 +48,7 @@ pub(crate) struct Shared {
     pub(crate) publisher: Publisher,
     pub(crate) requests: Requests,
     pub(crate) ladder: Arc<Ladder>,
-    pub(crate) receive_channels: ReceivePool,
+    pub(crate) receive_channels: ChannelPool<Arc<Channel>>,
     pub(crate) callback_runner: OnceLock<Runner>,
     events: EventBus,
 }
@@ -69,7 +73,7 @@ impl RabbitTemplate {
             publisher: Publisher::spawn(connections.clone(), ladder.clone(), None),
             requests: Requests::default(),
             ladder,
-            receive_channels: ReceivePool::default(),
+            receive_channels: ChannelPool::default(),
             callback_runner: OnceLock::new(),
             events,
             connections,

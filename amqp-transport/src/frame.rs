@@ -140,9 +140,14 @@ pub(crate) fn take_text(fields: &mut &[u8]) -> Result<String, Malformed> {
 /// Appends a name as a short string. `what` is the word for it in an error.
 pub(crate) fn put_name(out: &mut Vec<u8>, what: &str, name: &str) -> Result<(), BrokerError> {
     check_name(what, name)?;
-    out.put_u8(name.len() as u8);
-    out.extend_from_slice(name.as_bytes());
+    put_short(out, name.as_bytes());
     Ok(())
+}
+
+/// Appends a short string that is known to fit.
+pub(crate) fn put_short(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.put_u8(bytes.len() as u8);
+    out.extend_from_slice(bytes);
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), BrokerError> {

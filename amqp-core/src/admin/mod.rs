@@ -3,14 +3,12 @@
 mod calls;
 mod declarer;
 mod error;
-mod pool;
 
 use std::sync::atomic::Ordering;
 
 use amqp_transport::{QueueCounts, TopologyCall};
 pub(crate) use declarer::{Declarer, Scope};
 pub use error::AdminError;
-pub(crate) use pool::ChannelPool;
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -159,15 +157,19 @@ impl RabbitAdmin {
         let mut backoff = Backoff::default();
         loop {
             let connection = self.connections.consuming().connected_by(deadline).await.map_err(failed)?;
-            let mut borrowed = context.admin_channels.borrow(&connection).await;
+            let (slot, idle) = context.admin_channels.take().await;
+            let mut channel = match idle {
+                Some(channel) if channel.connection().is_open() => channel,
+                _ => connection.topology_channel(),
+            };
             let answer = match request {
-                Request::Call(call) => borrowed.channel.call(call).await.map_err(failed),
+                Request::Call(call) => channel.call(call).await.map_err(failed),
                 Request::Apply(topology, mode) => {
-                    let applied = Declarer::new(context, &mut borrowed.channel).apply(topology, mode).await;
+                    let applied = Declarer::new(context, &mut channel).apply(topology, mode).await;
                     applied.map(|()| QueueCounts::default())
                 }
             };
-            context.admin_channels.put_back(borrowed);
+            slot.put_back(channel);
             match answer {
                 Err(error) if error.is_transient() && Instant::now() < deadline => backoff.pause().await,
                 answer => return answer,

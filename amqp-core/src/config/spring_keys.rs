@@ -6,9 +6,9 @@ use super::draft::Draft;
 use super::placeholders::Scope;
 use super::properties::Entry;
 use super::section::Section;
-use super::validate::LONGEST_WAIT;
 use super::values::{boolean, choice, integer, limit, millis, multiplier, positive, seconds, string};
 use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse};
+use crate::time::LONGEST_WAIT;
 
 const PREFIX: &str = "spring.rabbitmq";
 

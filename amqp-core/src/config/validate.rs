@@ -6,8 +6,7 @@ use super::{ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, Ret
 
 /// RabbitMQ 4.1 and later refuse smaller frames.
 const SMALLEST_FRAME: u32 = 8192;
-/// Keeps a deadline from overflowing the clock.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+use crate::time::LONGEST_WAIT;
 
 impl RabbitConfig {
     /// Checks that the settings can work. The loaders and the start of an application do this too.

@@ -25,7 +25,7 @@ impl Connections {
     /// Makes sure of exchanges and queues that the app did not ask for itself, and keeps no record of them. Where the
     /// app is not to declare, they are first looked for, since an operator may have made them.
     ///
-    /// If this is cancelled, part of them may have been declared.
+    /// If this is cancelled, they may still be declared.
     pub async fn ensure(&self, topology: &Topology) -> Result<(), AdminError> {
         let admin = self.admin();
         if self.config().topology_mode != TopologyMode::Declare

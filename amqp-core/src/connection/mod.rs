@@ -2,6 +2,7 @@
 
 mod declared;
 mod login;
+mod pool;
 mod refresh;
 mod status;
 mod supervised;
@@ -17,13 +18,15 @@ use std::{
     time::Duration,
 };
 
+use amqp_transport::TopologyChannel;
 pub(crate) use declared::Declared;
 pub(crate) use login::{open_connection, open_raw_channel};
 use parking_lot::{Mutex, RwLock};
+pub use pool::{ChannelPool, Slot};
 pub use status::{ConnectionEvent, ConnectionHealth, ConnectionRole};
 pub use supervised::SupervisedConnection;
 
-use crate::{ConnectError, RabbitAdmin, RabbitConfig, admin::ChannelPool};
+use crate::{ConnectError, RabbitAdmin, RabbitConfig};
 
 /// A publishing and a consuming connection, each with a task that reopens it and declares the topology again.
 ///
@@ -45,7 +48,7 @@ pub(crate) struct Context {
     pub(crate) plugin_exchanges: RwLock<HashSet<String>>,
     /// Grows whenever something that was declared may have gone.
     pub(crate) epoch: AtomicU64,
-    pub(crate) admin_channels: ChannelPool,
+    pub(crate) admin_channels: ChannelPool<TopologyChannel>,
     on_event: Box<dyn Fn(ConnectionRole, ConnectionEvent) + Send + Sync>,
 }
 

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use amqp_core::{AckMode, ConfigError, ListenerSettings, RabbitConfig, parse};
-
-/// What the configuration allows. A longer limit, such as `Duration::MAX` for "never", comes to the same.
-const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+use amqp_core::{AckMode, ConfigError, ListenerSettings, RabbitConfig, parse, time::LONGEST_WAIT};
 
 /// An option as it was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +78,8 @@ pub(super) struct Options {
 impl Options {
     /// Reads those that are text. The error names the option as a configuration file would.
     pub(super) fn resolve(&self, config: &RabbitConfig) -> Result<ListenerSettings, String> {
-        let capped = |duration: Duration| duration.min(LONGEST_DURATION);
+        // A limit over what the configuration allows, such as `Duration::MAX` for "never", comes to the same.
+        let capped = |duration: Duration| duration.min(LONGEST_WAIT);
         let mut settings = ListenerSettings::default();
         settings.concurrency = read(config, "concurrency", &self.concurrency, parse::concurrency)?;
         settings.prefetch = read(config, "prefetch", &self.prefetch, parse::count)?;

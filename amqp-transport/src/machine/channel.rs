@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     BrokerError, ConsumeOptions, Delivery, Notice, Publication, QueueCounts, Return, Settlement,
-    frame::{self, Malformed, method, put_name, take_short},
+    frame::{self, Malformed, method, put_short, take_short},
 };
 
 /// A call that the broker answers.
@@ -136,7 +136,7 @@ impl MessageChannel<'_> {
         let mut fields = Vec::new();
         put_queue(&mut fields, queue)?;
         let (consumer, tag) = self.state.consumers.add(options.no_ack);
-        put_tag(&mut fields, tag.as_bytes());
+        put_short(&mut fields, tag.as_bytes());
         fields.put_u8(u8::from(options.no_ack) << 1 | u8::from(options.exclusive) << 2);
         fields.put_u32(options.arguments.len() as u32);
         fields.extend_from_slice(&options.arguments);
@@ -153,7 +153,7 @@ impl MessageChannel<'_> {
         }
         consumer.cancelling = true;
         let mut fields = Vec::new();
-        put_tag(&mut fields, consumer.tag.as_bytes());
+        put_short(&mut fields, consumer.tag.as_bytes());
         fields.put_u8(0); // The broker is to answer.
         self.send(method::CANCEL, &fields);
     }
@@ -247,7 +247,7 @@ impl MessageChannel<'_> {
                 let wants_reply = payload.try_get_u8()? & 1 == 0;
                 if wants_reply {
                     let mut fields = Vec::new();
-                    put_tag(&mut fields, tag);
+                    put_short(&mut fields, tag);
                     self.send(method::CANCEL_OK, &fields);
                 }
             }
@@ -306,10 +306,6 @@ impl MessageChannel<'_> {
 fn put_queue(fields: &mut Vec<u8>, queue: &str) -> Result<(), BrokerError> {
     frame::check_queue_name(queue)?;
     fields.put_u16(0);
-    put_name(fields, "queue name", queue)
-}
-
-fn put_tag(fields: &mut Vec<u8>, tag: &[u8]) {
-    fields.put_u8(tag.len() as u8);
-    fields.extend_from_slice(tag);
+    put_short(fields, queue.as_bytes());
+    Ok(())
 }
