@@ -1,19 +1,21 @@
 //! The value that keeps a broker running.
 
 use std::io;
-use std::net::SocketAddr;
 use std::ops::Deref;
 use std::thread::{self, JoinHandle};
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::config::{Config, DEFAULT_VHOST};
+use crate::config::DEFAULT_VHOST;
 use crate::server::{self, Command, Launch};
 use crate::{BrokerBuilder, BrokerHandle};
 
 /// A running broker. It has every method of [`BrokerHandle`].
 ///
 /// It runs on a thread of its own. Dropping it closes its connections, ends that thread and frees the port.
+///
+/// # Panics
+/// When it is dropped, if the broker itself has panicked. A test cannot pass on a broker that died.
 #[derive(Debug)]
 #[must_use = "the broker stops when this is dropped"]
 pub struct Broker {
@@ -37,18 +39,19 @@ impl Broker {
         self.handle.clone()
     }
 
-    pub(crate) async fn launch(listen: SocketAddr, config: Config) -> io::Result<Self> {
+    pub(crate) async fn launch(options: BrokerBuilder) -> io::Result<Self> {
         let (sender, commands) = mpsc::unbounded_channel();
-        let (bound, address) = oneshot::channel();
-        let changes = watch::Sender::new(());
-        let launch = Launch { listen, config, commands, changes: changes.clone(), bound };
+        let (started, address) = oneshot::channel();
+        let handle = BrokerHandle {
+            address: options.listen,
+            vhost: DEFAULT_VHOST.into(),
+            commands: sender,
+            changes: watch::Sender::default(),
+        };
+        let launch = Launch { options, commands, changes: handle.changes.clone(), started };
         let thread = thread::Builder::new().name("amqp-broker".into()).spawn(move || server::run(launch))?;
-        let handle = BrokerHandle { address: listen, vhost: DEFAULT_VHOST.into(), commands: sender, changes };
         let mut broker = Self { handle, thread: Some(thread) };
-        broker.handle.address = address
-            .await
-            .map_err(io::Error::other)?
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {listen}: {error}")))?;
+        broker.handle.address = address.await.map_err(io::Error::other)??;
         Ok(broker)
     }
 }
@@ -64,8 +67,10 @@ impl Deref for Broker {
 impl Drop for Broker {
     fn drop(&mut self) {
         _ = self.handle.commands.send(Command::Stop);
-        if let Some(thread) = self.thread.take() {
-            _ = thread.join();
+        if let Some(Err(panic)) = self.thread.take().map(JoinHandle::join)
+            && !thread::panicking()
+        {
+            std::panic::resume_unwind(panic);
         }
     }
 }

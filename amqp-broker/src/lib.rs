@@ -16,19 +16,27 @@ mod builder;
 mod config;
 #[cfg(feature = "console")]
 mod console;
+#[cfg(feature = "definitions")]
+mod definitions;
 mod engine;
 mod handle;
+#[cfg(feature = "definitions")]
+mod json;
 mod model;
 mod server;
+mod setup;
 mod wire;
 
 pub use broker::Broker;
 pub use builder::{BrokerBuilder, Profile};
 #[cfg(feature = "console")]
-pub use console::{Console, DefinitionsError};
+pub use console::Console;
+#[cfg(feature = "definitions")]
+pub use definitions::DefinitionsError;
 pub use handle::BrokerHandle;
 pub use model::{
-    Binding, ChannelInfo, ConfirmMode, ConnectionInfo, ConsumerInfo, ControlError, Counters, DeathReason, Destination,
-    Event, ExchangeInfo, ExchangeSpec, Keep, Message, Overview, Properties, QueueInfo, QueueKind, QueueSpec,
-    QueuedMessage, Stage, Step, Table, Value,
+    ApplyTo, Binding, ChannelInfo, ConfirmMode, ConnectionInfo, ConsumerInfo, ControlError, Counters, DeathReason,
+    Destination, Event, ExchangeInfo, ExchangeSpec, Keep, Link, Message, Overview, Permissions, Policy, Properties,
+    QueueInfo, QueueKind, QueueSpec, QueuedMessage, Setting, Source, Stage, Step, Table, TopicPermissions, UserInfo,
+    UserLimit, Value, VhostInfo, VhostLimit,
 };

@@ -3,8 +3,9 @@
 use std::io;
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use amqp_broker::{Broker, BrokerBuilder, Profile};
+use amqp_broker::{Broker, BrokerBuilder, Link, Profile};
 use clap::Parser;
 
 /// An AMQP 0-9-1 server that behaves as RabbitMQ does, for tests and development.
@@ -16,7 +17,7 @@ struct Options {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:5672")]
     listen: SocketAddr,
-    /// Add a user (repeatable); guest:guest is always there, and works only from loopback
+    /// Add a user who may do everything (repeatable); guest:guest is always there, and works only from loopback
     #[arg(long = "user", value_name = "NAME:PASSWORD")]
     users: Vec<String>,
     /// Add a virtual host beside / (repeatable)
@@ -37,48 +38,44 @@ struct Options {
     /// Block publishers while messages take more than this [default: 2147483648]
     #[arg(long, value_name = "BYTES")]
     memory_limit: Option<usize>,
-    #[cfg(feature = "console")]
-    #[command(flatten)]
-    console: ConsoleOptions,
-}
-
-#[cfg(feature = "console")]
-#[derive(Clone, clap::Args)]
-struct ConsoleOptions {
-    /// Serve the console and the management API on this address, such as 127.0.0.1:15672
-    #[arg(long, value_name = "ADDRESS")]
-    http: Option<SocketAddr>,
-    /// Load users, virtual hosts and topology from a JSON file that RabbitMQ exported
+    /// Delay what clients send and receive by this round trip
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 0)]
+    round_trip_ms: u64,
+    /// Limit what all clients send, and what they receive, to this rate; 0 for no limit
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    bytes_per_second: u64,
+    /// Load users, permissions, policies, limits and topology from a JSON file that RabbitMQ exported
+    #[cfg(feature = "definitions")]
     #[arg(long, value_name = "FILE")]
     definitions: Option<std::path::PathBuf>,
+    /// Serve the console and the management API on this address, such as 127.0.0.1:15672
+    #[cfg(feature = "console")]
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<SocketAddr>,
 }
 
-#[cfg(feature = "console")]
-impl ConsoleOptions {
-    async fn apply(self, broker: &Broker) -> io::Result<Option<amqp_broker::Console>> {
-        if let Some(path) = &self.definitions {
-            let failed = |error: &dyn std::error::Error| io::Error::other(format!("{}: {error}", path.display()));
-            let json = std::fs::read(path).map_err(|error| failed(&error))?;
-            for skipped in broker.import_definitions(json).await.map_err(|error| failed(&error))? {
-                eprintln!("warning: {}: {skipped}", path.display());
-            }
-        }
-        let Some(address) = self.http else { return Ok(None) };
-        broker.console_on(address).await.map(Some)
+#[cfg(feature = "definitions")]
+async fn load(broker: &Broker, path: &std::path::Path) -> io::Result<()> {
+    let failed = |error: &dyn std::error::Error| io::Error::other(format!("{}: {error}", path.display()));
+    let json = std::fs::read(path).map_err(|error| failed(&error))?;
+    for left_out in broker.import_definitions(json).await.map_err(|error| failed(&error))? {
+        eprintln!("warning: {}: {left_out}", path.display());
     }
+    Ok(())
 }
 
 impl Options {
-    async fn start(self) -> io::Result<Broker> {
-        let mut builder = Broker::builder().listen(self.listen);
+    async fn start(&self) -> io::Result<Broker> {
+        let link = Link::default().round_trip(Duration::from_millis(self.round_trip_ms));
+        let mut builder = Broker::builder().listen(self.listen).link(link.bytes_per_second(self.bytes_per_second));
         for user in &self.users {
             // Not parsed by clap, whose errors repeat the value, and so could show a password.
             let (name, password) =
                 user.split_once(':').ok_or_else(|| io::Error::other("--user takes NAME:PASSWORD"))?;
             builder = builder.user(name, password);
         }
-        builder = self.vhosts.into_iter().fold(builder, BrokerBuilder::vhost);
-        builder = self.profiles.into_iter().fold(builder, BrokerBuilder::profile);
+        builder = self.vhosts.iter().fold(builder, BrokerBuilder::vhost);
+        builder = self.profiles.iter().copied().fold(builder, BrokerBuilder::profile);
         builder = self.channel_max.into_iter().fold(builder, BrokerBuilder::channel_max);
         builder = self.frame_max.into_iter().fold(builder, BrokerBuilder::frame_max);
         builder = self.max_message_size.into_iter().fold(builder, BrokerBuilder::max_message_size);
@@ -108,18 +105,27 @@ fn stop_signal() -> io::Result<impl Future<Output = Option<()>>> {
 
 async fn serve(options: Options) -> io::Result<()> {
     let stop = stop_signal()?;
-    #[cfg(feature = "console")]
-    let console = options.console.clone();
     let broker = options.start().await?;
+    #[cfg(feature = "definitions")]
+    if let Some(path) = &options.definitions {
+        load(&broker, path).await?;
+    }
     #[cfg(feature = "console")]
-    let console = console.apply(&broker).await?;
+    let console = match options.http {
+        Some(address) => Some(broker.console_on(address).await?),
+        None => None,
+    };
     println!("amqp-broker is listening on {}", broker.addr());
     #[cfg(feature = "console")]
     if let Some(console) = &console {
         println!("Its console is at {}", console.url());
     }
     eprintln!("It keeps everything in memory, and is for tests and development. Stop it with Ctrl-C.");
-    stop.await;
+    // The broker stops by itself only if it panics, and dropping it then passes that on.
+    tokio::select! {
+        _ = stop => {}
+        () = broker.stopped() => {}
+    }
     Ok(())
 }
 

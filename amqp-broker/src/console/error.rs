@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::ControlError;
 
-pub(super) type Result<T = Response> = std::result::Result<T, ApiError>;
+pub(super) type Result<T = Response, E = ApiError> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub(super) struct ApiError {

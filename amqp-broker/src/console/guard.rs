@@ -13,10 +13,8 @@ use headers::{Authorization, HeaderMapExt};
 
 use super::App;
 use super::error::{ApiError, Result};
-
-/// The name that the request logged in with.
-#[derive(Clone)]
-pub(super) struct User(pub(super) String);
+use super::visitor::{Visitor, not_authorised};
+use crate::handle::Effect;
 
 pub(super) async fn admit(
     State(app): State<Arc<App>>,
@@ -28,20 +26,25 @@ pub(super) async fn admit(
     if is_cross_site(headers) {
         return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", "requests from other sites are refused"));
     }
-    if app.broker.is_stopped().await {
-        return Err(crate::ControlError::Stopped.into());
-    }
     let refusal = |reason| ApiError::new(StatusCode::UNAUTHORIZED, "not_authorized", reason);
-    let Some(Authorization(login)) = headers.typed_get::<Authorization<Basic>>() else {
+    let Some(Authorization(given)) = headers.typed_get::<Authorization<Basic>>() else {
         let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"amqp-broker\"")];
         return Ok((challenge, refusal("log in with a user of the broker")).into_response());
     };
     // Any site can point a name of its own at 127.0.0.1, and everyone knows guest's password.
     let from = if names_this_machine(headers) { peer.ip() } else { Ipv4Addr::UNSPECIFIED.into() };
-    if !app.broker.check_login(login.username(), login.password(), from).await {
+    let visitor = app.broker.try_call(Effect::Read, move |engine| {
+        let login = engine.log_in(given.username(), given.password().as_bytes(), from);
+        let user = login.and_then(|login| engine.accounts.get(login.user));
+        Ok(login.zip(user).map(|(login, user)| Visitor { login, user: user.describe(&engine.topology.vhosts) }))
+    });
+    let Some(visitor) = visitor.await? else {
         return Err(refusal("Wrong user or password. guest works only from the broker's machine, at localhost."));
+    };
+    if !visitor.may_use_the_api() {
+        return Err(not_authorised("Not management user"));
     }
-    request.extensions_mut().insert(User(login.username().to_owned()));
+    request.extensions_mut().insert(visitor);
     Ok(next.run(request).await)
 }
 

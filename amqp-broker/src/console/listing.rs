@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::{ApiError, Result};
+use crate::engine::Pattern;
 
 const MAX_PAGE_SIZE: usize = 500;
 
@@ -43,10 +44,9 @@ impl Listing {
             let reason = format!("page starts at 1, and page_size lies between 1 and {MAX_PAGE_SIZE}");
             return Err(ApiError::new(StatusCode::BAD_REQUEST, "invalid_pagination_parameters", reason));
         }
-        let pattern = if self.use_regex { self.name.clone() } else { regex_lite::escape(&self.name) };
-        let pattern =
-            regex_lite::RegexBuilder::new(&pattern).case_insensitive(true).build().map_err(ApiError::bad_request)?;
-        items.retain(|item| pattern.is_match(item["name"].as_str().unwrap_or_default()));
+        let pattern = if self.use_regex { self.name.clone() } else { fancy_regex::escape(&self.name).into() };
+        let pattern = Pattern::new(&format!("(?i){pattern}")).map_err(ApiError::bad_request)?;
+        items.retain(|item| pattern.matches(item["name"].as_str().unwrap_or_default().as_bytes()));
         let (filtered_count, page_count) = (items.len(), items.len().div_ceil(size));
         if page > page_count.max(1) {
             let reason = format!("Page out of range, page: {page} page size: {size}, len: {filtered_count}");

@@ -3,13 +3,12 @@
 mod api;
 mod assets;
 mod call;
-mod definitions;
 mod error;
 mod guard;
 mod host;
-mod json;
 mod listing;
 mod rates;
+mod visitor;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,9 +19,9 @@ use axum::Router;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-pub use self::definitions::DefinitionsError;
 use self::rates::Rates;
 use crate::BrokerHandle;
+use crate::handle::Effect;
 
 /// How many steps of messages' journeys are kept, unless the broker already keeps a record.
 const JOURNEY_EVENTS: usize = 10_000;
@@ -53,6 +52,13 @@ struct App {
     rates: Rates,
 }
 
+impl App {
+    /// Each protocol with its address.
+    fn listeners(&self) -> [(&'static str, SocketAddr); 2] {
+        [("amqp", self.broker.addr()), ("http", self.address)]
+    }
+}
+
 /// The console.
 impl BrokerHandle {
     /// Serves a console on a free loopback port, and starts to record journeys if the broker does not.
@@ -66,7 +72,13 @@ impl BrokerHandle {
             .await
             .and_then(TcpListener::into_std)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot serve the console on {address}: {error}")))?;
-        self.ensure_journeys(JOURNEY_EVENTS).await;
+        let record = self.try_call(Effect::Change, |engine| {
+            if !engine.cx.journeys.is_on() {
+                engine.cx.journeys.set_capacity(JOURNEY_EVENTS);
+            }
+            Ok(())
+        });
+        record.await.map_err(io::Error::other)?;
         Console::spawn(self.clone(), listener)
     }
 }

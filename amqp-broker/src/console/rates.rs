@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::handle::Effect;
 use crate::{BrokerHandle, Counters, ExchangeInfo, Overview, QueueInfo};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -110,13 +111,16 @@ impl Rates {
 }
 
 async fn take_sample(broker: &BrokerHandle) -> Sample {
-    let mut totals = HashMap::new();
-    for vhost in broker.vhosts().await {
-        let broker = broker.vhost(&vhost);
-        let (overview, queues, exchanges) = tokio::join!(broker.overview(), broker.queues(), broker.exchanges());
-        totals.insert(overview.key(&vhost), overview.totals());
-        totals.extend(queues.iter().map(|queue| (queue.key(&vhost), queue.totals())));
-        totals.extend(exchanges.iter().map(|exchange| (exchange.key(&vhost), exchange.totals())));
-    }
-    Sample { at: Instant::now(), totals }
+    let totals = broker.try_call(Effect::Read, |engine| {
+        let mut totals = HashMap::new();
+        for id in engine.topology.vhosts.ids() {
+            let overview = engine.overview(id);
+            let vhost = &*engine.topology.vhosts[id].name;
+            totals.insert(overview.key(vhost), overview.totals());
+            totals.extend(engine.list_queues(id).iter().map(|queue| (queue.key(vhost), queue.totals())));
+            totals.extend(engine.list_exchanges(id).iter().map(|exchange| (exchange.key(vhost), exchange.totals())));
+        }
+        Ok(totals)
+    });
+    Sample { totals: totals.await.unwrap_or_default(), at: Instant::now() }
 }

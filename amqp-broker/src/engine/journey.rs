@@ -3,15 +3,27 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::message::Message;
-use super::{Engine, QueueId, VhostId};
+use super::VhostId;
+use super::clock::Micros;
+use super::message::Head;
+use super::vhost::text;
 use crate::wire::properties::Field;
 use crate::{Event, Step};
 
-pub(super) struct Journeys {
+/// Where a step happened.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place<'a> {
+    /// `None` for a client that has not got as far as a virtual host.
+    pub(crate) vhost: Option<VhostId>,
+    pub(crate) queue: Option<&'a str>,
+    /// `None` if the step is about no message.
+    pub(crate) head: Option<&'a Head>,
+}
+
+pub(crate) struct Journeys {
     capacity: usize,
     recorded: u64,
-    events: VecDeque<(VhostId, Event)>,
+    events: VecDeque<(Option<VhostId>, Event)>,
 }
 
 impl Journeys {
@@ -20,56 +32,39 @@ impl Journeys {
     }
 
     #[inline]
-    pub(super) fn is_on(&self) -> bool {
+    pub(crate) fn is_on(&self) -> bool {
         self.capacity > 0
+    }
+
+    pub(crate) fn set_capacity(&mut self, capacity: usize) {
+        self.capacity = capacity;
+        self.trim();
+    }
+
+    #[cold]
+    pub(super) fn push(&mut self, now: Micros, serial: u64, Place { vhost, queue, head }: Place<'_>, step: Step) {
+        self.recorded += 1;
+        let event = Event {
+            index: self.recorded,
+            at: Duration::from_micros(now),
+            serial,
+            message_id: head.and_then(|head| head.properties().text(Field::MessageId)),
+            exchange: head.map(|head| text(head.exchange()).into()).unwrap_or_default(),
+            routing_key: head.map(|head| text(head.routing_key()).into()).unwrap_or_default(),
+            queue: queue.map(String::from),
+            step,
+        };
+        self.events.push_back((vhost, event));
+        self.trim();
     }
 
     fn trim(&mut self) {
         self.events.drain(..self.events.len().saturating_sub(self.capacity));
     }
-}
 
-impl Engine {
-    /// Records a step outside any queue.
-    #[inline]
-    pub(super) fn record(&mut self, vhost: VhostId, message: &Message, step: impl FnOnce() -> Step) {
-        if self.journeys.is_on() {
-            self.push_event(vhost, None, message, step());
-        }
-    }
-
-    #[inline]
-    pub(super) fn record_in(&mut self, queue: QueueId, message: &Message, step: impl FnOnce() -> Step) {
-        if self.journeys.is_on() {
-            let queue = &self.queues[queue];
-            self.push_event(queue.vhost, Some(queue.spec.name.clone()), message, step());
-        }
-    }
-
-    #[cold]
-    fn push_event(&mut self, vhost: VhostId, queue: Option<String>, message: &Message, step: Step) {
-        self.journeys.recorded += 1;
-        let event = Event {
-            index: self.journeys.recorded,
-            at: Duration::from_micros(self.clock.now),
-            serial: message.serial,
-            message_id: message.head.properties().text(Field::MessageId),
-            exchange: String::from_utf8_lossy(message.head.exchange()).into_owned(),
-            routing_key: String::from_utf8_lossy(message.head.routing_key()).into_owned(),
-            queue,
-            step,
-        };
-        self.journeys.events.push_back((vhost, event));
-        self.journeys.trim();
-    }
-
-    pub(crate) fn record_journeys(&mut self, capacity: usize) {
-        self.journeys.capacity = capacity;
-        self.journeys.trim();
-    }
-
+    /// An event that belongs to no virtual host is shown in each.
     pub(crate) fn events(&self, vhost: VhostId, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
-        let events = self.journeys.events.iter().filter(|(host, event)| *host == vhost && wanted(event));
-        events.map(|(_, event)| event.clone()).collect()
+        let here = self.events.iter().filter(|(host, _)| host.is_none_or(|host| host == vhost));
+        here.map(|(_, event)| event).filter(|event| wanted(event)).cloned().collect()
     }
 }

@@ -16,23 +16,23 @@ struct Shared {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Memory(Rc<Shared>);
+pub(crate) struct Memory(Rc<Shared>);
 
 impl Memory {
     /// What all live messages are charged with.
     #[inline]
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.0.bytes.get()
     }
 
     #[inline]
-    pub(super) fn charge(&self, bytes: usize) {
+    pub(crate) fn charge(&self, bytes: usize) {
         self.0.bytes.update(|total| total + bytes);
     }
 
     /// An empty buffer with room for `size` bytes, and little more.
     #[inline]
-    pub(super) fn buffer(&self, size: usize) -> Vec<u8> {
+    pub(crate) fn buffer(&self, size: usize) -> Vec<u8> {
         let spare = if REUSED_SIZES.contains(&size) { self.0.spares.borrow_mut().pop() } else { None };
         spare
             .filter(|spare| (size..=size + size / 4).contains(&spare.capacity()))
@@ -41,7 +41,7 @@ impl Memory {
 
     /// Takes back a message's charge, and its body if nothing else holds that.
     #[inline]
-    pub(super) fn release(&self, charged: usize, body: &mut Bytes) {
+    pub(crate) fn release(&self, charged: usize, body: &mut Bytes) {
         self.0.bytes.update(|total| total - charged);
         if REUSED_SIZES.contains(&body.len()) && body.is_unique() && self.0.spares.borrow().len() < MOST_SPARES {
             let mut spare = Vec::from(std::mem::take(body));

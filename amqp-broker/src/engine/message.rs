@@ -18,7 +18,7 @@ const MAX_EXPIRY_MILLIS: i64 = 315_360_000_000;
 
 /// The exchange, routing key and properties of a message, as on the wire, in one allocation.
 #[derive(Clone)]
-pub(super) struct Head {
+pub(crate) struct Head {
     bytes: Vec<u8>,
     address_len: u16,
 }
@@ -26,11 +26,11 @@ pub(super) struct Head {
 impl Head {
     /// `address` is the exchange and the routing key, as two short strings.
     #[inline]
-    pub(super) fn new(address: &[u8], properties: &[u8]) -> Self {
+    pub(crate) fn new(address: &[u8], properties: &[u8]) -> Self {
         Self { bytes: [address, properties].concat(), address_len: address.len() as u16 }
     }
 
-    pub(super) fn encode(exchange: &[u8], routing_key: &[u8], properties: &RawProperties<'_>) -> Self {
+    pub(crate) fn encode(exchange: &[u8], routing_key: &[u8], properties: &RawProperties<'_>) -> Self {
         let mut bytes = Vec::new();
         let address_len = bytes.short(exchange).short(routing_key).len() as u16;
         properties.encode(&mut bytes);
@@ -38,35 +38,35 @@ impl Head {
     }
 
     #[inline]
-    pub(super) fn address(&self) -> &[u8] {
+    pub(crate) fn address(&self) -> &[u8] {
         &self.bytes[..self.address_len.into()]
     }
 
     #[inline]
-    pub(super) fn exchange(&self) -> &[u8] {
+    pub(crate) fn exchange(&self) -> &[u8] {
         Reader(self.address()).short_bytes().unwrap_or_default()
     }
 
     #[inline]
-    pub(super) fn routing_key(&self) -> &[u8] {
+    pub(crate) fn routing_key(&self) -> &[u8] {
         self.address().get(self.exchange().len() + 2..).unwrap_or_default()
     }
 
     #[inline]
-    pub(super) fn raw_properties(&self) -> &[u8] {
+    pub(crate) fn raw_properties(&self) -> &[u8] {
         &self.bytes[self.address_len.into()..]
     }
 
     /// The properties of a head that was checked when it was published.
-    pub(super) fn properties(&self) -> RawProperties<'_> {
+    pub(crate) fn properties(&self) -> RawProperties<'_> {
         RawProperties::parse(self.raw_properties()).unwrap_or_default()
     }
 
-    pub(super) fn with_properties(&self, properties: &RawProperties<'_>) -> Self {
+    pub(crate) fn with_properties(&self, properties: &RawProperties<'_>) -> Self {
         Self::encode(self.exchange(), self.routing_key(), properties)
     }
 
-    pub(super) fn with_headers(&self, remove: &[&str], set: &Table) -> Self {
+    pub(crate) fn with_headers(&self, remove: &[&str], set: &Table) -> Self {
         let properties = self.properties();
         let headers = table::rewrite(properties.headers(), remove, set);
         self.with_properties(&properties.with(Field::Headers, Some(&headers)))
@@ -75,27 +75,33 @@ impl Head {
 
 /// What few messages have, kept apart so that the others stay small.
 #[derive(Clone, Default)]
-pub(super) struct Extras {
-    pub(super) cc: Vec<Box<[u8]>>,
-    pub(super) bcc: Vec<Box<[u8]>>,
+pub(crate) struct Extras {
+    pub(crate) cc: Vec<Box<[u8]>>,
+    pub(crate) bcc: Vec<Box<[u8]>>,
     /// Newest first.
-    pub(super) deaths: Vec<Death>,
+    pub(crate) deaths: Vec<Death>,
     /// Rejections and closed channels in quorum queues. The next quorum queue shows this as a delivery count.
-    pub(super) quorum_failures: u32,
+    pub(crate) quorum_failures: u32,
 }
 
 /// What queues need to know of a message's properties.
 #[derive(Clone)]
-pub(super) struct Traits {
-    pub(super) ttl: Micros,
-    pub(super) priority: Option<u8>,
-    pub(super) persistent: bool,
-    pub(super) extras: Option<Box<Extras>>,
+pub(crate) struct Traits {
+    pub(crate) ttl: Micros,
+    pub(crate) priority: Option<u8>,
+    pub(crate) persistent: bool,
+    pub(crate) extras: Option<Box<Extras>>,
 }
 
 impl Traits {
+    /// The keys of the `CC` and `BCC` headers.
     #[inline]
-    pub(super) fn read(properties: &RawProperties<'_>) -> Result<Self> {
+    pub(crate) fn copy_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.extras.iter().flat_map(|extras| extras.cc.iter().chain(&extras.bcc)).map(|key| &**key)
+    }
+
+    #[inline]
+    pub(crate) fn read(properties: &RawProperties<'_>) -> Result<Self> {
         let mut traits = Self {
             ttl: properties.get(Field::Expiration).map_or(Ok(NEVER), parse_expiration)?,
             priority: properties.byte(Field::Priority),
@@ -118,7 +124,7 @@ impl Traits {
 }
 
 /// Checks a TTL or expiry. The error is worded as RabbitMQ's is.
-pub(super) fn check_expiry(millis: i64) -> std::result::Result<Micros, String> {
+pub(crate) fn check_expiry(millis: i64) -> std::result::Result<Micros, String> {
     match millis {
         ..0 => Err(format!("{{value_negative,{millis}}}")),
         0..=MAX_EXPIRY_MILLIS => Ok(from_millis(millis.unsigned_abs())),
@@ -140,52 +146,51 @@ fn parse_expiration(bytes: &[u8]) -> Result<Micros> {
     .map_err(|error| Failure::precondition(format!("invalid expiration '{text}': {error}")))
 }
 
-pub(super) struct Message {
-    pub(super) serial: u64,
-    pub(super) head: Head,
-    pub(super) body: Bytes,
-    pub(super) traits: Traits,
+pub(crate) struct Message {
+    pub(crate) serial: u64,
+    pub(crate) head: Head,
+    pub(crate) body: Bytes,
+    pub(crate) traits: Traits,
     charged: Cell<usize>,
     memory: Memory,
 }
 
 impl Message {
     #[inline]
-    pub(super) fn new(serial: u64, head: Head, body: Bytes, traits: Traits, memory: &Memory) -> Rc<Self> {
+    pub(crate) fn new(serial: u64, head: Head, body: Bytes, traits: Traits, memory: &Memory) -> Rc<Self> {
         let message = Rc::new(Self { serial, head, body, traits, charged: Cell::new(0), memory: memory.clone() });
         message.charge(size_of::<Self>() + message.head.bytes.len() + message.body.len());
         message
     }
 
     #[inline]
-    pub(super) fn quorum_failures(&self) -> u32 {
+    pub(crate) fn quorum_failures(&self) -> u32 {
         self.traits.extras.as_ref().map_or(0, |extras| extras.quorum_failures)
     }
 
     /// A copy that remembers one more failure in a quorum queue.
-    pub(super) fn with_quorum_failure(&self) -> Rc<Self> {
+    pub(crate) fn with_quorum_failure(&self) -> Rc<Self> {
         let mut extras = self.traits.extras.clone().unwrap_or_default();
         extras.quorum_failures = extras.quorum_failures.saturating_add(1);
         self.derive(self.head.clone(), Traits { extras: Some(extras), ..self.traits })
     }
 
     /// The same message under another head, sharing the body.
-    pub(super) fn derive(&self, head: Head, traits: Traits) -> Rc<Self> {
+    pub(crate) fn derive(&self, head: Head, traits: Traits) -> Rc<Self> {
         Self::new(self.serial, head, self.body.clone(), traits, &self.memory)
     }
 
     /// Counts `bytes` against the memory limit for as long as the message lives.
     #[inline]
-    pub(super) fn charge(&self, bytes: usize) {
+    pub(crate) fn charge(&self, bytes: usize) {
         self.charged.update(|charged| charged + bytes);
         self.memory.charge(bytes);
     }
 
     /// The routing key, then those of the `CC` and `BCC` headers.
     #[inline]
-    pub(super) fn routing_keys(&self) -> impl Iterator<Item = &[u8]> {
-        let copies = self.traits.extras.iter().flat_map(|extras| extras.cc.iter().chain(&extras.bcc));
-        std::iter::once(self.head.routing_key()).chain(copies.map(|key| &**key))
+    pub(crate) fn routing_keys(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(self.head.routing_key()).chain(self.traits.copy_keys())
     }
 }
 

@@ -1,55 +1,143 @@
-//! Virtual hosts, users, and the names of things in error texts.
+//! Virtual hosts, and the names of things in error texts.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use slotmap::SlotMap;
 
-use super::{Engine, ExchangeId, QueueId, VhostId};
-use crate::config::{GUEST, PasswordCheck};
-use crate::wire::{Code, Failure, Result};
-use crate::{Counters, ExchangeSpec};
-
-const BUILT_IN_EXCHANGES: [(&str, &str); 7] = [
-    ("", "direct"),
-    ("amq.direct", "direct"),
-    ("amq.fanout", "fanout"),
-    ("amq.headers", "headers"),
-    ("amq.match", "headers"),
-    ("amq.rabbitmq.trace", "topic"),
-    ("amq.topic", "topic"),
-];
+use super::policy::Policies;
+use super::{ExchangeId, QueueId, VhostId, limits};
+use crate::wire::{ChannelError, Failure, Result};
+use crate::{Counters, QueueKind, VhostInfo, VhostLimit};
 
 #[derive(Default)]
-pub(super) struct Vhost {
-    pub(super) name: Rc<str>,
+pub(crate) struct Vhost {
+    pub(crate) id: VhostId,
+    pub(crate) name: Rc<str>,
+    pub(crate) description: String,
+    pub(crate) tags: Vec<String>,
+    pub(crate) default_queue_type: QueueKind,
+    pub(crate) limits: BTreeMap<VhostLimit, i64>,
+    pub(crate) policies: Policies,
     // Keyed by bytes, because a publish names both without being checked for UTF-8.
-    pub(super) exchanges: HashMap<Box<[u8]>, ExchangeId>,
-    pub(super) queues: HashMap<Box<[u8]>, QueueId>,
+    pub(crate) exchanges: HashMap<Box<[u8]>, ExchangeId>,
+    pub(crate) queues: HashMap<Box<[u8]>, QueueId>,
     /// How many messages each delayed exchange holds.
-    pub(super) delayed: HashMap<String, usize>,
-    pub(super) published: u64,
-    pub(super) unroutable: u64,
-    pub(super) of_deleted_queues: Counters,
+    pub(crate) delayed: HashMap<String, usize>,
+    pub(crate) published: u64,
+    pub(crate) unroutable: u64,
+    pub(crate) of_deleted_queues: Counters,
+}
+
+impl Vhost {
+    pub(crate) fn queue<'a>(&'a self, name: &'a str) -> Resource<'a> {
+        Resource::queue(name, &self.name)
+    }
+
+    pub(crate) fn exchange<'a>(&'a self, name: &'a str) -> Resource<'a> {
+        Resource { kind: "exchange", name, vhost: &self.name }
+    }
+
+    pub(crate) fn find_queue(&self, name: &str) -> Result<QueueId> {
+        self.queues.get(name.as_bytes()).copied().ok_or_else(|| self.queue(name).not_found())
+    }
+
+    #[inline]
+    pub(crate) fn find_exchange(&self, name: &[u8]) -> Result<ExchangeId> {
+        self.exchanges.get(name).copied().ok_or_else(|| self.exchange(&text(name)).not_found())
+    }
+
+    pub(crate) fn set_limit(&mut self, limit: VhostLimit, value: Option<i64>) {
+        limits::set(&mut self.limits, limit, value);
+    }
+
+    pub(crate) fn describe(&self) -> VhostInfo {
+        VhostInfo {
+            name: self.name.to_string(),
+            description: self.description.clone(),
+            tags: self.tags.clone(),
+            default_queue_type: self.default_queue_type,
+            limits: self.limits.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Vhosts {
+    /// A deleted virtual host keeps its slot, because closing connections and timers still refer to it.
+    slots: SlotMap<VhostId, Vhost>,
+    by_name: BTreeMap<Rc<str>, VhostId>,
+}
+
+impl Vhosts {
+    pub(crate) fn find(&self, name: &str) -> Result<VhostId> {
+        self.by_name.get(name).copied().ok_or_else(|| ChannelError::NotFound.because(format!("vhost {name} not found")))
+    }
+
+    /// By name.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Vhost> {
+        self.by_name.values().map(|&id| &self.slots[id])
+    }
+
+    pub(crate) fn ids(&self) -> Vec<VhostId> {
+        self.by_name.values().copied().collect()
+    }
+
+    pub(super) fn insert(&mut self, name: &str) -> VhostId {
+        let id = self.slots.insert_with_key(|id| Vhost { id, name: name.into(), ..Vhost::default() });
+        self.by_name.insert(name.into(), id);
+        id
+    }
+
+    pub(super) fn remove(&mut self, id: VhostId) {
+        let name = self.slots[id].name.clone();
+        self.by_name.remove(&name);
+        self.slots[id] = Vhost { id, name, ..Vhost::default() };
+    }
+}
+
+impl Index<VhostId> for Vhosts {
+    type Output = Vhost;
+
+    #[inline]
+    fn index(&self, id: VhostId) -> &Vhost {
+        &self.slots[id]
+    }
+}
+
+impl IndexMut<VhostId> for Vhosts {
+    #[inline]
+    fn index_mut(&mut self, id: VhostId) -> &mut Vhost {
+        &mut self.slots[id]
+    }
 }
 
 /// A queue or exchange, which prints as RabbitMQ names it.
 #[derive(Clone, Copy)]
-pub(super) struct Resource<'a> {
+pub(crate) struct Resource<'a> {
     kind: &'static str,
     name: &'a str,
     vhost: &'a str,
 }
 
-impl Resource<'_> {
-    pub(super) fn not_found(self) -> Failure {
-        Code::NOT_FOUND.because(format!("no {self}"))
+impl<'a> Resource<'a> {
+    pub(crate) fn queue(name: &'a str, vhost: &'a str) -> Self {
+        Self { kind: "queue", name, vhost }
     }
 
-    pub(super) fn check_not_reserved(self) -> Result {
+    pub(crate) fn not_found(self) -> Failure {
+        ChannelError::NotFound.because(format!("no {self}"))
+    }
+
+    pub(crate) fn check_not_reserved(self) -> Result {
         let Self { kind, name, .. } = self;
         if name.starts_with("amq.") {
-            return Err(Code::ACCESS_REFUSED.because(format!("{kind} name '{name}' contains reserved prefix 'amq.*'")));
+            let reason = format!("{kind} name '{name}' contains reserved prefix 'amq.*'");
+            return Err(ChannelError::AccessRefused.because(reason));
         }
         Ok(())
     }
@@ -66,62 +154,7 @@ pub(super) fn strip_line_ends(name: &str) -> String {
     name.replace(['\r', '\n'], "")
 }
 
-impl Vhost {
-    pub(super) fn queue<'a>(&'a self, name: &'a str) -> Resource<'a> {
-        Resource { kind: "queue", name, vhost: &self.name }
-    }
-
-    pub(super) fn exchange<'a>(&'a self, name: &'a str) -> Resource<'a> {
-        Resource { kind: "exchange", name, vhost: &self.name }
-    }
-
-    pub(super) fn find_queue(&self, name: &str) -> Result<QueueId> {
-        self.queues.get(name.as_bytes()).copied().ok_or_else(|| self.queue(name).not_found())
-    }
-
-    #[inline]
-    pub(super) fn find_exchange(&self, name: &[u8]) -> Result<ExchangeId> {
-        self.exchanges.get(name).copied().ok_or_else(|| self.exchange(&String::from_utf8_lossy(name)).not_found())
-    }
-}
-
-impl Engine {
-    pub(crate) fn vhost(&self, name: &str) -> Result<VhostId> {
-        self.vhost_names.get(name).copied().ok_or_else(|| Code::NOT_FOUND.because(format!("vhost {name} not found")))
-    }
-
-    pub(crate) fn vhost_names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.vhost_names.keys().cloned().collect();
-        names.sort();
-        names
-    }
-
-    pub(crate) fn add_vhost(&mut self, name: &str) {
-        if !self.vhost_names.contains_key(name) {
-            let id = self.vhosts.insert(Vhost { name: name.into(), ..Vhost::default() });
-            self.vhost_names.insert(name.into(), id);
-            self.add_built_in_exchanges(id);
-        }
-    }
-
-    pub(super) fn add_built_in_exchanges(&mut self, vhost: VhostId) {
-        for (name, kind) in BUILT_IN_EXCHANGES {
-            let spec = ExchangeSpec { internal: name == "amq.rabbitmq.trace", ..ExchangeSpec::new(name, kind) };
-            // Only arguments can make this fail, and these have none.
-            _ = self.add_exchange(vhost, spec);
-        }
-    }
-
-    pub(crate) fn add_user(&mut self, name: String, password: PasswordCheck) {
-        self.config.users.0.insert(name, password);
-    }
-
-    pub(crate) fn user_names(&self) -> Vec<String> {
-        self.config.users.0.keys().cloned().collect()
-    }
-
-    pub(crate) fn accepts_login(&self, user: &str, password: &[u8], from: std::net::IpAddr) -> bool {
-        let allowed_from_there = user != GUEST || from.to_canonical().is_loopback();
-        allowed_from_there && self.config.users.0.get(user).is_some_and(|is_right| is_right(password))
-    }
+/// A name or key from a publish, which need not be UTF-8.
+pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(bytes)
 }

@@ -1,33 +1,15 @@
-use std::net::IpAddr;
-
-use super::Access::{Change, Read};
 use super::BrokerHandle;
+use super::Effect::{Change, Read};
 use crate::{
     Binding, ChannelInfo, ConnectionInfo, ConsumerInfo, ControlError, Event, ExchangeInfo, Overview, QueueInfo,
     QueuedMessage,
 };
 
-/// Inspection. Lists are sorted by name or id, and are empty for a virtual host that does not exist.
+/// Inspection. Lists are sorted by name or id.
 impl BrokerHandle {
     /// Totals for this virtual host, with the broker's clock, memory and alarm.
     pub async fn overview(&self) -> Overview {
         self.in_vhost(Read, |engine, vhost| engine.overview(vhost)).await
-    }
-
-    /// The names of all virtual hosts.
-    pub async fn vhosts(&self) -> Vec<String> {
-        self.call(Read, |engine| engine.vhost_names()).await
-    }
-
-    /// The names of all users.
-    pub async fn users(&self) -> Vec<String> {
-        self.call(Read, |engine| engine.user_names()).await
-    }
-
-    /// Whether a client at `from` could log in with these.
-    pub async fn check_login(&self, user: &str, password: &str, from: IpAddr) -> bool {
-        let (user, password) = (user.to_owned(), password.to_owned());
-        self.call(Read, move |engine| engine.accepts_login(&user, password.as_bytes(), from)).await
     }
 
     /// The exchanges, built-in ones included.
@@ -69,12 +51,12 @@ impl BrokerHandle {
     /// The next `count` messages that `queue` would deliver. They stay where they are, unmarked.
     pub async fn peek(&self, queue: &str, count: usize) -> Result<Vec<QueuedMessage>, ControlError> {
         let queue = queue.to_owned();
-        self.try_in_vhost(Read, move |engine, vhost| engine.peek(vhost, &queue, count)).await
+        self.try_in_vhost(Read, move |engine, vhost| engine.scope(vhost, None).peek(&queue, count)).await
     }
 
     /// From now on, keeps the last `events` things that happen to messages. Zero turns the record off and empties it.
     pub async fn record_journeys(&self, events: usize) {
-        self.call(Change, move |engine| engine.record_journeys(events)).await;
+        self.call(Change, move |engine| engine.cx.journeys.set_capacity(events)).await;
     }
 
     /// The recorded events, oldest first.
@@ -84,12 +66,12 @@ impl BrokerHandle {
 
     /// The recorded events that came after the one with this [index](Event::index).
     pub async fn events_after(&self, index: u64) -> Vec<Event> {
-        self.in_vhost(Read, move |engine, vhost| engine.events(vhost, |event| event.index > index)).await
+        self.in_vhost(Read, move |engine, vhost| engine.cx.journeys.events(vhost, |event| event.index > index)).await
     }
 
     /// The recorded events of messages with this `message_id`, oldest first.
     pub async fn journey(&self, message_id: &str) -> Vec<Event> {
         let id = Some(message_id.to_owned());
-        self.in_vhost(Read, move |engine, vhost| engine.events(vhost, |event| event.message_id == id)).await
+        self.in_vhost(Read, move |engine, vhost| engine.cx.journeys.events(vhost, |event| event.message_id == id)).await
     }
 }

@@ -1,10 +1,10 @@
 //! The controls of a running broker.
 
-#[cfg(feature = "console")]
-mod console;
+mod access;
 mod faults;
 mod inspect;
 mod manage;
+mod vhosts;
 mod wait;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::ControlError;
 use crate::config::DEFAULT_VHOST;
-use crate::engine::{Engine, VhostId};
+use crate::engine::{Engine, Login, Scope, VhostId};
 use crate::server::Command;
 use crate::wire;
 
@@ -26,6 +26,7 @@ use crate::wire;
 /// give [`ControlError::Stopped`], lists are empty, and the rest do nothing.
 ///
 /// Whatever belongs to a virtual host is looked up in the handle's own: `/`, or the one given to [`vhost`](Self::vhost).
+/// If that does not exist, a method that can fail gives 404, and any other panics: a mistyped name must fail the test.
 ///
 /// A call takes effect in one step, with all that it sets off inside the broker, and then returns. A call that is
 /// cancelled after its first poll still takes effect.
@@ -54,7 +55,7 @@ pub struct BrokerHandle {
 
 /// Whether a job may change the broker, and so has to wake those who wait for a change.
 #[derive(Clone, Copy, PartialEq)]
-enum Access {
+pub(crate) enum Effect {
     Read,
     Change,
 }
@@ -88,46 +89,58 @@ impl BrokerHandle {
     /// That clock drives TTLs, delays, queue expiry and consumer time-outs. Heartbeats stay on real time.
     /// Clients do not act in between: a message that a consumer would publish on the way starts its wait afterwards.
     pub async fn advance(&self, duration: Duration) {
-        self.call(Access::Change, move |engine| engine.advance(duration)).await;
+        self.call(Effect::Change, move |engine| engine.advance(duration)).await;
     }
 
-    async fn try_call<T: Send + 'static>(
+    pub(crate) async fn try_call<T: Send + 'static>(
         &self,
-        access: Access,
-        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+        effect: Effect,
+        job: impl FnOnce(&mut Engine) -> wire::Result<T> + Send + 'static,
     ) -> Result<T, ControlError> {
         let (reply, result) = oneshot::channel();
         let job = Box::new(move |engine: &mut Engine| {
             let result = job(engine);
             Box::new(move || _ = reply.send(result)) as Box<dyn FnOnce()>
         });
-        _ = self.commands.send(Command::Run { job, changes: access == Access::Change });
-        result.await.map_err(|_| ControlError::Stopped)
+        _ = self.commands.send(Command::Run { job, changes: effect == Effect::Change });
+        result.await.map_err(|_| ControlError::Stopped)?.map_err(ControlError::refused)
     }
 
     async fn call<T: Default + Send + 'static>(
         &self,
-        access: Access,
+        effect: Effect,
         job: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> T {
-        self.try_call(access, job).await.unwrap_or_default()
+        self.try_call(effect, |engine| Ok(job(engine))).await.unwrap_or_default()
     }
 
-    async fn try_in_vhost<T: Send + 'static>(
+    pub(crate) async fn try_in_vhost<T: Send + 'static>(
         &self,
-        access: Access,
+        effect: Effect,
         job: impl FnOnce(&mut Engine, VhostId) -> wire::Result<T> + Send + 'static,
     ) -> Result<T, ControlError> {
         let name = self.vhost.clone();
-        let result = self.try_call(access, move |engine| engine.vhost(&name).and_then(|vhost| job(engine, vhost)));
-        result.await?.map_err(ControlError::refused)
+        self.try_call(effect, move |engine| job(engine, engine.vhost(&name)?)).await
     }
 
     async fn in_vhost<T: Default + Send + 'static>(
         &self,
-        access: Access,
+        effect: Effect,
         job: impl FnOnce(&mut Engine, VhostId) -> T + Send + 'static,
     ) -> T {
-        self.try_in_vhost(access, |engine, vhost| Ok(job(engine, vhost))).await.unwrap_or_default()
+        match self.try_in_vhost(effect, |engine, vhost| Ok(job(engine, vhost))).await {
+            Ok(result) => result,
+            Err(ControlError::Stopped) => T::default(),
+            Err(_) => panic!("the broker has no virtual host {:?}, only {:?}", self.vhost, self.vhosts().await),
+        }
+    }
+
+    /// Does what a client could do, as `login`. With none, no right is checked.
+    pub(crate) async fn act<T: Send + 'static>(
+        &self,
+        login: Option<Login>,
+        job: impl FnOnce(&mut Scope<'_>) -> wire::Result<T> + Send + 'static,
+    ) -> Result<T, ControlError> {
+        self.try_in_vhost(Effect::Change, move |engine, vhost| job(&mut engine.scope(vhost, login))).await
     }
 }

@@ -1,5 +1,5 @@
-use super::Access::Read;
 use super::BrokerHandle;
+use super::Effect::Read;
 use crate::{ControlError, QueueInfo};
 
 /// Waiting, with no polling. None of these has a deadline: wrap them in a time-out. Cancelling them has no effect.
@@ -55,6 +55,11 @@ impl BrokerHandle {
         condition: impl Fn(&QueueInfo) -> bool,
     ) -> Result<QueueInfo, ControlError> {
         self.wait_for(|| async { self.queue(name).await.filter(&condition) }).await
+    }
+
+    /// Waits until the broker has stopped.
+    pub async fn stopped(&self) {
+        self.commands.closed().await;
     }
 
     /// Whether no queue that has a consumer holds a ready or unacked message.

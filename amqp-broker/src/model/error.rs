@@ -19,6 +19,7 @@ pub enum ControlError {
 
 impl ControlError {
     pub(crate) fn refused(failure: Failure) -> Self {
-        Self::Refused { code: failure.code.0, text: failure.to_string() }
+        let close = failure.to_close();
+        Self::Refused { code: close.code, text: close.to_string() }
     }
 }

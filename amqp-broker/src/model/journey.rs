@@ -27,7 +27,7 @@ impl DeathReason {
     }
 }
 
-/// One thing that happened to a message.
+/// One thing that happened to a message, or a refusal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Event {
@@ -86,6 +86,18 @@ pub enum Step {
     Cycled,
     /// It was discarded when the queue was purged or deleted.
     Purged,
+    /// A stream's retention removed it.
+    Trimmed,
+    /// It had been acknowledged, and its channel closed before the quorum queue heard of that.
+    AckLost,
+    /// A user was refused a login, a connection, a publish or another operation. Only a publish has an exchange and
+    /// a routing key in its event.
+    Denied {
+        /// Who was refused.
+        user: String,
+        /// What the broker said, which names any missing right.
+        reason: String,
+    },
 }
 
 impl fmt::Display for Event {
@@ -93,6 +105,12 @@ impl fmt::Display for Event {
         let Self { serial, exchange, routing_key, .. } = self;
         let queue = self.queue.as_deref().unwrap_or_default();
         let address = format_args!("exchange {exchange:?} with key {routing_key:?}");
+        if let Step::Denied { user, reason } = &self.step
+            && exchange.is_empty()
+            && routing_key.is_empty()
+        {
+            return write!(f, "user {user:?} was refused: {reason}");
+        }
         write!(f, "message {serial} ")?;
         if let Some(id) = &self.message_id {
             write!(f, "({id:?}) ")?;
@@ -117,6 +135,9 @@ impl fmt::Display for Event {
             }
             Step::Cycled => write!(f, "was dropped: dead-lettering it to {queue:?} would be a cycle"),
             Step::Purged => write!(f, "was purged from {queue:?}"),
+            Step::Trimmed => write!(f, "was removed from {queue:?} by its retention"),
+            Step::AckLost => write!(f, "lost its ack in {queue:?}: the channel closed right after it"),
+            Step::Denied { reason, .. } => write!(f, "was refused at {address}: {reason}"),
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use super::Table;
+use super::{Setting, Table};
 
 /// What an exchange is declared with.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +34,11 @@ impl ExchangeSpec {
 pub struct ExchangeInfo {
     /// Its declaration.
     pub spec: ExchangeSpec,
-    /// Messages published to it so far.
+    /// The name of the policy that it has.
+    pub policy: Option<String>,
+    /// The alternate exchange in force, by its argument or its policy.
+    pub alternate: Option<String>,
+    /// Messages published or dead-lettered to it so far.
     pub published: u64,
     /// How many of those reached a queue at once.
     pub routed: u64,
@@ -56,7 +60,7 @@ pub struct QueueSpec {
 }
 
 impl QueueSpec {
-    /// A durable classic queue with no arguments.
+    /// A durable queue with no arguments, and so of the virtual host's default type.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), durable: true, auto_delete: false, arguments: Table::new() }
     }
@@ -70,13 +74,31 @@ impl QueueSpec {
 }
 
 /// The type of a queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QueueKind {
     /// A classic queue.
+    #[default]
     Classic,
     /// A quorum queue, as a client sees one.
     Quorum,
+    /// A stream, as an AMQP 0-9-1 client sees one.
+    Stream,
+}
+
+impl QueueKind {
+    /// The value of `x-queue-type` for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+            Self::Stream => "stream",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Classic, Self::Quorum, Self::Stream].into_iter().find(|kind| kind.as_str() == name)
+    }
 }
 
 /// A queue as it stands.
@@ -89,7 +111,15 @@ pub struct QueueInfo {
     pub kind: QueueKind,
     /// The [id](super::ConnectionInfo::id) of the connection that owns an exclusive queue.
     pub owner: Option<u64>,
-    /// Messages that wait for a consumer.
+    /// The name of the policy that it has.
+    pub policy: Option<String>,
+    /// The name of the operator policy that it has.
+    pub operator_policy: Option<String>,
+    /// What those two say together.
+    pub effective_policy: Table,
+    /// What is in force once that is combined with its arguments.
+    pub settings: Vec<Setting>,
+    /// Messages that wait for a consumer; all that a stream holds.
     pub ready: usize,
     /// The size of their bodies.
     pub ready_bytes: usize,
@@ -99,6 +129,13 @@ pub struct QueueInfo {
     pub consumers: usize,
     /// What has happened in it so far.
     pub counters: Counters,
+}
+
+impl QueueInfo {
+    /// The value in force under a policy's key, such as `max-length`.
+    pub fn setting(&self, key: &str) -> Option<&super::Value> {
+        self.settings.iter().find(|setting| setting.key == key).map(|setting| &setting.value)
+    }
 }
 
 /// Where a binding leads.
@@ -175,7 +212,7 @@ impl AddAssign for Counters {
 pub struct Overview {
     /// Messages published to this virtual host so far.
     pub published: u64,
-    /// How many of those reached no queue and no delay.
+    /// How many of those, and of its dead letters, reached no queue and no delay.
     pub unroutable: u64,
     /// The sum over its queues, deleted ones included.
     pub counters: Counters,

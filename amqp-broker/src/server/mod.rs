@@ -2,6 +2,7 @@
 //!
 //! A thread of its own keeps the broker working whatever the caller's runtime does, and lets a drop wait for it.
 
+mod link;
 mod socket;
 
 use std::cell::{Cell, RefCell};
@@ -13,17 +14,20 @@ use std::time::{Duration, Instant, SystemTime};
 
 use slotmap::SecondaryMap;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{self, LocalRuntime};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::task::{spawn_local, yield_now};
+use tokio::task::{JoinError, JoinSet, yield_now};
 
-use crate::config::Config;
+use self::link::Direction;
 use crate::engine::{ConnectionId, Engine};
+use crate::{BrokerBuilder, Link};
 
 /// Half of what a socket may write in its turn, so that consumers can catch up with a publisher.
 const READ_SIZE: usize = 512 << 10;
 
 pub(crate) enum Command {
     Run { job: Box<dyn FnOnce(&mut Engine) -> Reply + Send>, changes: bool },
+    SetLink(Link, oneshot::Sender<()>),
     Stop,
 }
 
@@ -32,11 +36,10 @@ pub(crate) type Reply = Box<dyn FnOnce()>;
 
 /// What the broker's thread is started with.
 pub(crate) struct Launch {
-    pub(crate) listen: SocketAddr,
-    pub(crate) config: Config,
+    pub(crate) options: BrokerBuilder,
     pub(crate) commands: mpsc::UnboundedReceiver<Command>,
     pub(crate) changes: watch::Sender<()>,
-    pub(crate) bound: oneshot::Sender<io::Result<SocketAddr>>,
+    pub(crate) started: oneshot::Sender<io::Result<SocketAddr>>,
 }
 
 struct Server {
@@ -45,6 +48,8 @@ struct Server {
     /// Every socket reads into this, so an idle connection holds no buffer.
     read_buffer: RefCell<Vec<u8>>,
     sockets: RefCell<SecondaryMap<ConnectionId, Waker>>,
+    /// Toward the broker, and toward the clients.
+    link: [Rc<Direction>; 2],
     /// When the timer task will wake by itself.
     alarm_clock: Cell<Option<Duration>>,
     earlier_deadline: Notify,
@@ -86,11 +91,19 @@ impl Server {
     }
 
     async fn accept(self: Rc<Self>, listener: TcpListener) {
+        let mut sockets = JoinSet::new();
         loop {
-            match listener.accept().await {
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
+                Some(ended) = sockets.join_next() => {
+                    pass_on_panic(ended);
+                    continue;
+                }
+            };
+            match accepted {
                 Ok((stream, peer)) => {
                     if let Some(id) = self.change(|engine| engine.accept(peer)) {
-                        spawn_local(socket::serve(self.clone(), id, stream));
+                        sockets.spawn_local(socket::serve(self.clone(), id, stream));
                     }
                 }
                 Err(error) => {
@@ -103,14 +116,35 @@ impl Server {
     }
 
     async fn obey(self: Rc<Self>, mut commands: mpsc::UnboundedReceiver<Command>) {
-        while let Some(Command::Run { job, changes }) = commands.recv().await {
-            // Sockets go first, so that a control sees what a client wrote before it was called.
-            yield_now().await;
-            let reply = if changes { self.change(job) } else { self.read(job) };
-            reply();
+        loop {
+            match commands.recv().await {
+                Some(Command::Run { job, changes }) => {
+                    // Sockets go first, so that a control sees what a client wrote before it was called.
+                    yield_now().await;
+                    let reply = if changes { self.change(job) } else { self.read(job) };
+                    reply();
+                }
+                Some(Command::SetLink(link, done)) => {
+                    self.set_link(link);
+                    _ = done.send(());
+                }
+                Some(Command::Stop) | None => break,
+            }
         }
         self.change(Engine::shut_down);
         yield_now().await;
+    }
+
+    fn set_link(&self, link: Link) {
+        self.link.iter().for_each(|direction| direction.set(link));
+        self.sockets.borrow().values().for_each(Waker::wake_by_ref);
+    }
+}
+
+/// A panic in any task ends the broker's thread, and so reaches whoever drops the broker.
+fn pass_on_panic(ended: Result<(), JoinError>) {
+    if let Err(Ok(panic)) = ended.map_err(JoinError::try_into_panic) {
+        std::panic::resume_unwind(panic);
     }
 }
 
@@ -127,33 +161,46 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(4096)
 }
 
-/// The body of the broker's thread. When it returns, every socket is closed.
-pub(crate) fn run(Launch { listen: address, config, commands, changes, bound }: Launch) {
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    // A busy socket is always ready to run, so the others are looked for often.
-    let started = builder.enable_all().event_interval(8).build_local(Default::default()).and_then(|runtime| {
-        let listener = runtime.block_on(async { listen(address) })?;
-        Ok((listener.local_addr()?, listener, runtime))
-    });
-    let (address, listener, runtime) = match started {
-        Ok(started) => started,
-        Err(error) => {
-            _ = bound.send(Err(error));
-            return;
-        }
-    };
-    _ = bound.send(Ok(address));
+/// Everything that can fail before the broker runs.
+fn prepare(options: BrokerBuilder, changes: watch::Sender<()>) -> io::Result<(LocalRuntime, TcpListener, Server)> {
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let server = Rc::new(Server {
-        engine: Engine::new(config, epoch, fastrand::u64(..)).into(),
-        started: Instant::now(),
+    let started = Instant::now();
+    let mut engine = Engine::new(options.config, epoch, fastrand::u64(..));
+    options.setup.apply(&mut engine).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
+    let server = Server {
+        engine: engine.into(),
+        started,
         read_buffer: vec![0; READ_SIZE].into(),
         sockets: RefCell::default(),
+        link: Default::default(),
         alarm_clock: Cell::new(None),
         earlier_deadline: Notify::new(),
         changes,
+    };
+    server.set_link(options.link);
+    // A busy socket is always ready to run, so the others are looked for often.
+    let runtime =
+        runtime::Builder::new_current_thread().enable_all().event_interval(8).build_local(Default::default())?;
+    let listener = runtime
+        .block_on(async { listen(options.listen) })
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", options.listen)))?;
+    Ok((runtime, listener, server))
+}
+
+/// The body of the broker's thread. When it returns, every socket is closed.
+pub(crate) fn run(Launch { options, commands, changes, started }: Launch) {
+    let (runtime, listener, server) = match prepare(options, changes) {
+        Ok(prepared) => prepared,
+        Err(error) => return drop(started.send(Err(error))),
+    };
+    _ = started.send(listener.local_addr());
+    let server = Rc::new(server);
+    runtime.block_on(async {
+        let mut tasks = JoinSet::new();
+        tasks.spawn_local(server.clone().keep_time());
+        tasks.spawn_local(server.clone().accept(listener));
+        tasks.spawn_local(server.obey(commands));
+        // Only the last of them ever ends without a panic.
+        tasks.join_next().await.into_iter().for_each(pass_on_panic);
     });
-    runtime.spawn_local(server.clone().keep_time());
-    runtime.spawn_local(server.clone().accept(listener));
-    _ = runtime.block_on(runtime.spawn_local(server.obey(commands)));
 }

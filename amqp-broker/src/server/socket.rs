@@ -2,30 +2,31 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSlice};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::ReadBuf;
 use tokio::net::TcpStream;
 
 use super::Server;
-use crate::engine::{ConnectionId, Link};
+use super::link::LinkedStream;
+use crate::engine::{ConnectionId, SocketState};
 
 const SLICES_PER_WRITE: usize = 64;
 
 struct Socket {
     server: Rc<Server>,
     id: ConnectionId,
-    stream: TcpStream,
-    ended: bool,
+    stream: LinkedStream,
+    has_ended: bool,
 }
 
 pub(super) async fn serve(server: Rc<Server>, id: ConnectionId, stream: TcpStream) {
     _ = stream.set_nodelay(true);
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     server.sockets.borrow_mut().insert(id, waker);
-    let mut socket = Socket { server, id, stream, ended: false };
+    let stream = LinkedStream::new(stream, server.link.clone());
+    let mut socket = Socket { server, id, stream, has_ended: false };
     let error = poll_fn(|cx| socket.poll_turn(cx)).await;
     tracing::trace!(%error, "a socket has closed");
     socket.server.sockets.borrow_mut().remove(id);
@@ -33,8 +34,8 @@ pub(super) async fn serve(server: Rc<Server>, id: ConnectionId, stream: TcpStrea
 }
 
 impl Socket {
-    fn link(&self) -> Link {
-        self.server.engine.borrow().link(self.id)
+    fn state(&self) -> SocketState {
+        self.server.engine.borrow().socket_state(self.id)
     }
 
     /// One read and one write, after which other sockets get their turn. Ready when the socket is finished.
@@ -50,14 +51,14 @@ impl Socket {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match self.link() {
-            Link::Open { reading: true } | Link::Ending => {}
-            Link::Open { reading: false } | Link::Muted => return Poll::Pending,
-            Link::Dropped => return Poll::Ready(Err(ErrorKind::ConnectionAborted.into())),
+        match self.state() {
+            SocketState::Open { reading: true } | SocketState::Ending => {}
+            SocketState::Open { reading: false } | SocketState::Muted => return Poll::Pending,
+            SocketState::Dropped => return Poll::Ready(Err(ErrorKind::ConnectionAborted.into())),
         }
         let mut buffer = self.server.read_buffer.borrow_mut();
         let mut buffer = ReadBuf::new(&mut buffer);
-        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer))?;
+        ready!(self.stream.poll_read(cx, &mut buffer))?;
         if buffer.filled().is_empty() {
             return Poll::Ready(Err(ErrorKind::UnexpectedEof.into()));
         }
@@ -66,23 +67,24 @@ impl Socket {
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let link = self.link();
-        let engine = self.server.engine.borrow();
-        let outbox = engine.outbox(self.id);
-        if matches!(link, Link::Muted | Link::Dropped) || self.ended {
+        let state = self.state();
+        if matches!(state, SocketState::Muted | SocketState::Dropped) || self.has_ended {
             return Poll::Pending;
         }
+        let is_flushed = self.stream.poll_flush(cx)?.is_ready();
+        let engine = self.server.engine.borrow();
+        let outbox = engine.outbox(self.id);
         if outbox.is_empty() {
-            if link != Link::Ending {
+            if state != SocketState::Ending || !is_flushed {
                 return Poll::Pending;
             }
             // Closing outright with input unread would reset the connection, and could lose the last frames.
-            self.ended = true;
-            return Pin::new(&mut self.stream).poll_shutdown(cx);
+            self.has_ended = true;
+            return self.stream.poll_shutdown(cx);
         }
         let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
         let count = slices.iter_mut().zip(outbox.slices()).map(|(slot, slice)| *slot = slice).count();
-        let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &slices[..count]))?;
+        let written = ready!(self.stream.poll_write(cx, &slices[..count]))?;
         drop(engine);
         self.server.change(|engine| engine.written(self.id, written));
         Poll::Ready(Ok(()))

@@ -10,7 +10,7 @@ mod reader;
 pub(crate) mod table;
 mod writer;
 
-pub(crate) use failure::{Code, Failure, Result};
+pub(crate) use failure::{ChannelError, Close, ConnectionError, Failure, NO_ROUTE, Result, reply_name};
 pub(crate) use outbox::Outbox;
 pub(crate) use reader::{Reader, bits};
 pub(crate) use writer::Writer;

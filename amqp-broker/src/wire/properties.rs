@@ -1,6 +1,6 @@
 //! The property list of a content header, as slices of the frame.
 
-use super::{Code, Failure, Reader, Result, Writer, table};
+use super::{ConnectionError, Failure, Reader, Result, Writer, table};
 use crate::Properties;
 
 /// A property's place in the list.
@@ -62,7 +62,7 @@ impl<'a> RawProperties<'a> {
             });
         }
         if flags != 0 || !input.0.is_empty() {
-            return Err(Code::FRAME_ERROR.because("cannot decode a content header with unknown properties"));
+            return Err(ConnectionError::BadFrame.because("cannot decode a content header with unknown properties"));
         }
         Ok(Self(fields))
     }

@@ -1,6 +1,6 @@
 //! Reads fields from a frame's payload.
 
-use super::{Code, Failure, Result, table};
+use super::{ConnectionError, Failure, Result, table};
 use crate::Table;
 
 #[derive(Clone, Copy)]
@@ -8,7 +8,7 @@ pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
 
 #[cold]
 fn truncated() -> Failure {
-    Code::FRAME_ERROR.because("cannot decode a frame that ends inside a field")
+    ConnectionError::BadFrame.because("cannot decode a frame that ends inside a field")
 }
 
 /// Unpacks consecutive bit fields from their byte.
@@ -64,7 +64,8 @@ impl<'a> Reader<'a> {
 
     /// A short string of a method. RabbitMQ requires UTF-8 in all of them but those of `basic.publish`.
     pub(crate) fn text(&mut self) -> Result<&'a str> {
-        str::from_utf8(self.short_bytes()?).map_err(|_| Code::FRAME_ERROR.because("Malformed UTF-8 in shortstr"))
+        str::from_utf8(self.short_bytes()?)
+            .map_err(|_| ConnectionError::BadFrame.because("Malformed UTF-8 in shortstr"))
     }
 
     /// The queue or exchange name that opens a method, after the unused ticket.

@@ -1,6 +1,6 @@
 //! Field tables: checked and searched in place, decoded only on demand.
 
-use super::{Code, Failure, Reader, Result, Writer};
+use super::{ConnectionError, Failure, Reader, Result, Writer};
 use crate::{Table, Value};
 
 /// Bounds the recursion of everything that walks a table.
@@ -13,7 +13,7 @@ pub(crate) struct RawValue<'a>(&'a [u8]);
 /// The code is the one that RabbitMQ gives.
 #[cold]
 fn unknown_type(letter: u8) -> Failure {
-    Code::INTERNAL_ERROR.because(format!("cannot decode a table field of unknown type {letter}"))
+    ConnectionError::Internal.because(format!("cannot decode a table field of unknown type {letter}"))
 }
 
 impl<'a> RawValue<'a> {
@@ -114,7 +114,7 @@ pub(crate) fn check(table: &[u8]) -> Result {
 
 fn check_nested(contents: &[u8], keyed: bool, depth: usize) -> Result {
     if depth > MAX_DEPTH {
-        return Err(Code::FRAME_ERROR.because(format!("a table is nested more than {MAX_DEPTH} levels deep")));
+        return Err(ConnectionError::BadFrame.because(format!("a table is nested more than {MAX_DEPTH} levels deep")));
     }
     let mut input = Reader(contents);
     while !input.0.is_empty() {

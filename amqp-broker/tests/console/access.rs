@@ -69,8 +69,8 @@ fn bad_input_gets_a_reason() {
         ("PUT /api/queues/%2F/%FF".into(), String::new(), "UTF-8"),
         (format!("PUT /api/queues/%2F/{long}"), String::new(), "255"),
         (format!("PUT /api/vhosts/{long}"), String::new(), "255"),
-        ("GET /api/queues?page=1&use_regex=true&name=(".into(), String::new(), "group"),
-        ("POST /api/console/advance".into(), json!({ "milliseconds": u64::MAX }).to_string(), "ten years"),
+        ("GET /api/queues?page=1&use_regex=true&name=(".into(), String::new(), "parenthesis"),
+        ("POST /api/control/advance".into(), json!({ "milliseconds": u64::MAX }).to_string(), "ten years"),
     ] {
         let answer = bundled.api.call(&request, body);
         assert_eq!(answer.status, 400, "{request}");

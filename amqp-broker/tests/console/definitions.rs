@@ -1,10 +1,12 @@
-//! Definitions files. `exported.json` is an export of RabbitMQ 4.2.5.
+//! Definitions files. `exported.json` is from `rabbitmqctl export_definitions` on RabbitMQ 4.2.5.
 
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
 use std::process::{Command, Stdio};
 
-use amqp_broker::{Broker, DefinitionsError, Message, QueueKind};
+use amqp_broker::{
+    Broker, DefinitionsError, Message, Permissions, QueueKind, Source, TopicPermissions, UserLimit, VhostLimit,
+};
 use serde_json::json;
 
 use crate::http::{Api, Bundled};
@@ -16,17 +18,20 @@ const EXPORTED_PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/console/
 async fn an_export_of_rabbitmq_loads_also_as_windows_saves_it() {
     for text in [EXPORTED.to_owned(), format!("\u{feff}{}", EXPORTED.replace('\n', "\r\n"))] {
         let broker = Broker::start().await.unwrap();
-        let skipped = broker.import_definitions(&text).await.unwrap();
-        assert_eq!(skipped.len(), 2, "{skipped:?}");
-        assert!(skipped[0].starts_with("policy \"limits\"") && skipped[1].contains("user \"audit\""), "{skipped:?}");
-        assert_eq!(broker.import_definitions(&text).await.unwrap(), skipped);
+        for _ in 0..2 {
+            assert_eq!(broker.import_definitions(&text).await.unwrap(), [""; 0]);
+        }
 
         let shop = broker.vhost("shop");
         assert!(shop.publish(Message::new("orders", "order.placed", "")).await.unwrap());
         assert_eq!(shop.queue("placed").await.map(|queue| (queue.kind, queue.ready)), Some((QueueKind::Quorum, 1)));
-        for (user, password, works) in
-            [("app", "secret", true), ("audit", "sésame", true), ("app", "wrong", false), ("app", "", false)]
-        {
+        for (user, password, works) in [
+            ("app", "secret", true),
+            ("audit", "sésame", true),
+            ("legacy", "old secret", true),
+            ("app", "wrong", false),
+            ("app", "", false),
+        ] {
             assert_eq!(
                 broker.check_login(user, password, Ipv4Addr::LOCALHOST.into()).await,
                 works,
@@ -34,6 +39,57 @@ async fn an_export_of_rabbitmq_loads_also_as_windows_saves_it() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn an_export_applies_whole() {
+    let broker = Broker::builder().definitions(EXPORTED).start().await.unwrap();
+    let app = broker.user("app").await.unwrap();
+    assert_eq!(app.limits, [(UserLimit::Connections, 20)].into());
+    assert_eq!(app.topic_permissions["shop"], [TopicPermissions::on("orders").write(r"^order\.").read(".*")]);
+    assert_eq!(
+        broker.user("audit").await.unwrap().permissions,
+        [("shop".into(), Permissions::none().read(".*"))].into()
+    );
+    assert_eq!(broker.user("legacy").await.unwrap().tags, ["monitoring"]);
+
+    let shop = broker.vhost("shop");
+    let info = shop.vhost_info().await;
+    assert_eq!((&*info.description, info.default_queue_type), ("The web shop", QueueKind::Quorum));
+    assert_eq!((info.tags, info.limits), (vec!["production".to_owned()], [(VhostLimit::Queues, 2)].into()));
+    assert_eq!(shop.queue("log").await.unwrap().kind, QueueKind::Stream);
+    let placed = shop.queue("placed").await.unwrap();
+    let in_force = placed.settings.iter().map(|setting| (setting.key, setting.value.as_i64(), setting.source));
+    let imposed = Source::OperatorPolicy;
+    let expected = [
+        ("delivery-limit", Some(5), Source::Argument),
+        ("max-length", Some(500), imposed),
+        ("overflow", None, imposed),
+    ];
+    assert_eq!(in_force.collect::<Vec<_>>(), expected);
+    assert_eq!(placed.policy.as_deref(), Some("limits"));
+}
+
+#[tokio::test]
+async fn the_export_of_one_virtual_host_brings_its_default_queue_type() {
+    let file = json!({ "metadata": { "default_queue_type": "quorum" }, "queues": [{ "name": "q", "durable": true }] });
+    let broker = Broker::builder().definitions(file.to_string()).start().await.unwrap();
+    assert_eq!(broker.queue("q").await.unwrap().kind, QueueKind::Quorum);
+}
+
+#[tokio::test]
+async fn what_has_no_meaning_here_is_named_and_the_rest_applies() {
+    let broker = Broker::start().await.unwrap();
+    let file = json!({
+        "parameters": [{ "component": "shovel", "name": "to-eu", "value": { "src-uri": "amqp://u:secret@eu" } }],
+        "policies": [{ "name": "ha", "pattern": "", "definition": { "ha-mode": "all", "max-length": 7 } }],
+        "queues": [{ "name": "logs", "durable": true }],
+        "bindings": [{ "source": "amq.rabbitmq.log", "destination": "logs", "destination_type": "queue" }],
+    });
+    let left_out = broker.import_definitions(file.to_string()).await.unwrap().join("\n");
+    assert!(["to-eu", "ha-", "amq.rabbitmq.log"].iter().all(|name| left_out.contains(name)), "{left_out}");
+    assert!(!left_out.contains("secret"));
+    assert_eq!(broker.queue("logs").await.unwrap().setting("max-length"), Some(&7i64.into()));
 }
 
 #[tokio::test]
@@ -56,23 +112,24 @@ async fn errors_name_the_entry_and_never_a_password() {
     let import = async |json: serde_json::Value| broker.import_definitions(json.to_string()).await;
     assert!(import(json!({ "queues": [{ "durable": true }] })).await.unwrap_err().to_string().contains("`name`"));
     assert!(matches!(import(json!("text")).await, Err(DefinitionsError::Invalid(_))));
-    let stream = import(json!({ "queues": [{ "name": "log", "type": "stream", "durable": true }] }))
-        .await
-        .unwrap_err()
-        .to_string();
-    assert!(stream.contains("queue \"log\"") && stream.contains("stream"), "{stream}");
+    let mistyped = json!({ "policies": [{ "name": "cap", "pattern": "", "definition": { "max-lenght": 1 } }] });
+    let mistyped = import(mistyped).await.unwrap_err().to_string();
+    assert!(mistyped.contains("policy \"cap\"") && mistyped.contains("max-lenght"), "{mistyped}");
     let homeless = import(json!({ "queues": [{ "name": "q", "vhost": "absent" }] })).await.unwrap_err().to_string();
     assert!(homeless.contains("vhost absent not found"), "{homeless}");
-    let skipped = import(json!({ "users": [{ "name": "app", "password": 123_456 }] })).await.unwrap();
-    assert!(skipped[0].contains("\"app\"") && !skipped[0].contains("123456"), "{skipped:?}");
+    let numeric = import(json!({ "users": [{ "name": "app", "password": 123_456 }] })).await.unwrap_err().to_string();
+    assert!(numeric.contains("\"app\"") && !numeric.contains("123456"), "{numeric}");
 }
 
 #[test]
-fn a_full_export_rebuilds_the_topology_and_holds_no_users() {
+fn a_full_export_rebuilds_the_broker() {
     let (first, second) = (Bundled::start(), Bundled::start());
     first.api.ok("POST /api/definitions", EXPORTED);
     let exported = first.api.ok("GET /api/definitions", "");
-    assert_eq!((&exported["users"], &exported["queues"][0]["vhost"]), (&json!([]), &json!("shop")));
+    let original: serde_json::Value = serde_json::from_str(EXPORTED).unwrap();
+    for list in ["users", "topic_permissions", "policies", "parameters", "bindings"] {
+        assert_eq!(exported[list], original[list], "{list}");
+    }
     second.api.ok("POST /api/definitions", &exported);
     assert_eq!(second.api.ok("GET /api/definitions", ""), exported);
 }
@@ -89,12 +146,11 @@ fn the_binary_loads_a_file_and_serves_the_console() {
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let answer = std::panic::catch_unwind(move || {
         let url = lines.nth(1).unwrap().unwrap().rsplit(' ').next().unwrap().to_owned();
-        Api::new(url, "amqp://app:secret@localhost").ok("GET /api/queues/shop/placed", "")
+        Api::new(url, "amqp://guest:guest@localhost").ok("GET /api/queues/shop/placed", "")
     });
     child.kill().unwrap();
-    let warnings = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
-    assert_eq!(answer.unwrap()["type"], "quorum");
-    assert!(warnings.contains("policy \"limits\" is not applied"), "{warnings}");
+    child.wait().unwrap();
+    assert_eq!(answer.unwrap()["operator_policy"], "cap");
 }
 
 #[test]

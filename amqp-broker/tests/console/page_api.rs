@@ -26,7 +26,7 @@ fn a_peek_leaves_the_message_unmarked_and_cuts_text_between_characters() {
 fn the_clock_advances_and_the_journey_shows_it() {
     let bundled = with_message(Bundled::start(), "hello");
     let api = &bundled.api;
-    api.ok("POST /api/console/advance", json!({ "milliseconds": 901_000 }));
+    api.ok("POST /api/control/advance", json!({ "milliseconds": 901_000 }));
     let state = api.ok("GET /api/console/state?vhost=gone", "");
     assert_eq!(
         (&state["vhost"], &state["advanced_ms"], &state["queues"][0]["messages"]),

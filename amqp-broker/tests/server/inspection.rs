@@ -70,7 +70,7 @@ async fn controls_refuse_what_a_client_could_not_do() {
     };
     assert_eq!(code(broker.declare_exchange(delayed).await), 406);
     assert_eq!(code(broker.declare_queue(QueueSpec::new("q".repeat(256))).await), 406);
-    assert_eq!(code(broker.declare_queue(QueueSpec::new("log").argument("x-queue-type", "stream")).await), 540);
+    assert_eq!(code(broker.declare_queue(QueueSpec::new("log").argument("x-queue-type", "mqtt")).await), 406);
     assert_eq!(code(broker.publish(Message::new("", "work", "four")).await), 406);
     assert_eq!(code(broker.publish(Message::new("missing", "", "")).await), 404);
     assert_eq!(code(broker.vhost("missing").declare_queue(QueueSpec::new("work")).await), 404);

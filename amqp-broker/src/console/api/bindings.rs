@@ -12,7 +12,7 @@ use super::done;
 use crate::console::call::{Body, Call};
 use crate::console::error::{ApiError, Result};
 use crate::console::host::Host;
-use crate::console::json::{self, merged};
+use crate::json::{self, merged};
 use crate::{Binding, Destination, Table};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -94,7 +94,7 @@ pub(super) async fn create(call: Call, Body(Match { routing_key, arguments }): B
     let binding = Binding { source, destination, routing_key, arguments };
     let location = [call.segment("name"), &properties_key(&binding)]
         .map(|part| utf8_percent_encode(part, ESCAPED_IN_PATH).to_string());
-    call.parent_host().await?.bind(binding).await?;
+    call.parent_host().await?.act(|scope| scope.bind(binding)).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, location.join("/"))]).into_response())
 }
 
@@ -113,6 +113,6 @@ pub(super) async fn show(call: Call) -> Result {
 
 pub(super) async fn delete(call: Call) -> Result {
     let (host, binding) = find(&call).await?;
-    host.unbind(binding).await?;
+    host.act(|scope| scope.unbind(binding)).await?;
     done()
 }

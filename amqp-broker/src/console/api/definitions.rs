@@ -1,28 +1,26 @@
 //! Export and import of definitions, for all virtual hosts or the one in the path.
 
 use super::done;
+use crate::config::DEFAULT_VHOST;
 use crate::console::call::{Body, Call};
-use crate::console::definitions::{self, Definitions};
 use crate::console::error::{ApiError, Result};
-use crate::console::host::Host;
-
-async fn chosen_host(call: &Call) -> Result<Option<Host<'_>>> {
-    if call.segment("vhost").is_empty() { Ok(None) } else { call.parent_host().await.map(Some) }
-}
+use crate::definitions::{self, Definitions};
 
 pub(super) async fn export(call: Call) -> Result {
-    call.item(Some(match chosen_host(&call).await? {
-        Some(host) => definitions::export_one(&host).await,
-        None => definitions::export_all(&Host::all(&call.app).await).await,
+    call.item(Some(match call.optional_segment("vhost") {
+        Some(_) => call.parent_host().await?.read(|engine, vhost| definitions::export_one(engine, vhost)).await,
+        None => call.read(|engine| definitions::export_all(engine)).await?,
     }))
 }
 
 pub(super) async fn import(call: Call, Body(definitions): Body<Definitions>) -> Result {
-    let skipped = match chosen_host(&call).await? {
-        Some(host) => definitions.confined().apply(&host).await,
-        None => definitions.apply(&call.app.broker).await,
+    let (definitions, vhost) = match call.optional_segment("vhost") {
+        Some(_) => (definitions.confined(), call.parent_host().await?.name),
+        None => (definitions, DEFAULT_VHOST.to_owned()),
     };
-    for what in skipped.map_err(ApiError::bad_request)? {
+    let login = call.visitor.login;
+    let left_out = call.change(move |engine| Ok(definitions.apply(engine, &vhost, Some(login)))).await?;
+    for what in left_out.map_err(ApiError::bad_request)? {
         tracing::warn!("importing definitions: {what}");
     }
     done()

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::console::call::{Body, Call};
 use crate::console::error::{ApiError, Result};
-use crate::console::json::{self, lenient, lenient_option, merged};
-use crate::engine::AfterGet;
+use crate::console::visitor::not_authorised;
+use crate::engine::Outcome;
+use crate::json::{self, lenient, lenient_option, merged};
 use crate::{ControlError, Message, Properties, QueuedMessage, Table};
 
 /// The page asks every second, so it gets only the start of a large body.
@@ -64,13 +65,13 @@ pub(super) async fn publish(call: Call, Body(request): Body<Publish>) -> Result 
             .decode(payload)
             .map_err(|error| ApiError::bad_request(format!("the payload is not base64: {error}")))?,
     };
-    if let Some(claimed) = properties.user_id.as_ref().filter(|&claimed| *claimed != call.user) {
-        let reason = format!("user_id property set to '{claimed}' but authenticated user was '{}'", call.user);
-        return Err(ApiError::bad_request(format!("406 PRECONDITION_FAILED - {reason}")));
-    }
     let message = Message { exchange: call.exchange("name").into(), routing_key, properties, body: body.into() };
-    let routed =
-        call.parent_host().await?.publish(message).await.map_err(|error| refusal(error, "exchange_not_found"))?;
+    let routed = call
+        .parent_host()
+        .await?
+        .act(|scope| scope.publish(message))
+        .await
+        .map_err(|error| refusal(error, "exchange_not_found"))?;
     Ok(Json(json!({ "routed": routed })).into_response())
 }
 
@@ -78,6 +79,7 @@ pub(super) async fn publish(call: Call, Body(request): Body<Publish>) -> Result 
 fn refusal(error: ControlError, when_missing: &str) -> ApiError {
     match error {
         ControlError::Refused { code: 404, .. } => ApiError::not_found(when_missing),
+        ControlError::Refused { code: 403, text } => not_authorised(&text),
         ControlError::Refused { code, text } => ApiError::bad_request(format!("{code} {text}")),
         other => other.into(),
     }
@@ -110,12 +112,13 @@ enum Encoding {
 }
 
 pub(super) async fn get(call: Call, Body(Get { count, ackmode, encoding, truncate }): Body<Get>) -> Result {
-    let after = match ackmode {
-        AckMode::AckRequeueFalse => AfterGet::Ack,
-        AckMode::RejectRequeueFalse => AfterGet::Reject,
-        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => AfterGet::Requeue,
+    let outcome = match ackmode {
+        AckMode::AckRequeueFalse => Outcome::Ack,
+        AckMode::RejectRequeueFalse => Outcome::Discard,
+        AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => Outcome::Requeue { failed: false },
     };
-    let taken = call.parent_host().await?.get_and(call.segment("name"), count, after).await;
+    let queue = call.segment("name").to_owned();
+    let taken = call.parent_host().await?.act(move |scope| scope.get(&queue, count, outcome)).await;
     let described = taken.map_err(|error| refusal(error, "queue_not_found"))?.into_iter().map(|(queued, left)| {
         merged(describe(&queued, encoding, truncate.unwrap_or(usize::MAX)), json!({ "message_count": left }))
     });
@@ -129,7 +132,11 @@ struct Peek {
 
 pub(super) async fn peek(call: Call) -> Result {
     let count = call.query::<Peek>()?.count.unwrap_or(1).min(MAX_PEEK_COUNT);
-    let messages = call.host().await?.peek(call.segment("name"), count).await?;
+    let queue = call.segment("name").to_owned();
+    let login = Some(call.visitor.login);
+    let host = call.host().await?;
+    let messages = host.read(move |engine, vhost| Some(engine.scope(vhost, login).peek(&queue, count))).await;
+    let messages = messages.ok_or_else(ApiError::no_object)?.map_err(ControlError::refused)?;
     call.list(messages.iter().map(|queued| {
         let body = &queued.message.body;
         // Cutting text inside a character would make it look binary.

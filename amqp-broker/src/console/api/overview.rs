@@ -1,78 +1,107 @@
-//! The broker as a whole: totals, the login and health.
+//! The broker as a whole: totals, its one node, and the login.
 
-use axum::Json;
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use super::NODE;
 use crate::console::call::Call;
 use crate::console::error::Result;
-use crate::console::host::Host;
+use crate::json::merged;
 
 pub(super) async fn show(call: Call) -> Result {
-    let app = &call.app;
-    let (mut totals, mut version) = (json!({}), "");
-    for host in Host::all(app).await {
-        let (overview, exchanges, queues, channels, consumers) =
-            tokio::join!(host.overview(), host.exchanges(), host.queues(), host.channels(), host.consumers());
-        version = overview.version;
+    let mut totals = json!({});
+    for host in call.visible_hosts().await {
+        let objects = host.read(|engine, vhost| {
+            json!({
+                "exchanges": engine.topology.vhosts[vhost].exchanges.len(),
+                "queues": engine.topology.queues_in(vhost).count(),
+                "channels": engine.list_channels(vhost).len(),
+                "consumers": engine.list_consumers(vhost).len(),
+            })
+        });
+        let (overview, objects) = tokio::join!(host.overview(), objects);
         let share = json!({
             "message_stats": host.stats(&overview),
             "queue_totals": super::queues::depth(overview.ready, overview.unacked),
-            "object_totals": {
-                "exchanges": exchanges.len(),
-                "queues": queues.len(),
-                "channels": channels.len(),
-                "consumers": consumers.len(),
-            },
+            "object_totals": objects,
         });
         add(&mut totals, &share);
     }
-    totals["object_totals"]["connections"] = app.broker.connections().await.len().into();
-    let listeners = [("amqp", app.broker.addr()), ("http", app.address)]
+    let connections = call.app.broker.connections().await;
+    totals["object_totals"]["connections"] =
+        connections.iter().filter(|connection| call.visitor.may_see_clients_of(&connection.user)).count().into();
+    call.item(Some(merged(totals, identity(&call).await?)))
+}
+
+async fn identity(call: &Call) -> Result<Value> {
+    let config = call.read(|engine| engine.cx.config.clone()).await?;
+    let listeners = call
+        .app
+        .listeners()
         .map(|(protocol, at)| json!({ "node": NODE, "protocol": protocol, "ip_address": at.ip(), "port": at.port() }));
-    let identity = json!({
+    Ok(json!({
         "product_name": env!("CARGO_PKG_NAME"),
         "product_version": env!("CARGO_PKG_VERSION"),
-        "rabbitmq_version": version,
-        "management_version": version,
+        "rabbitmq_version": config.version(),
+        "management_version": config.version(),
         "cluster_name": NODE,
         "node": NODE,
         "rates_mode": "basic",
-        "default_queue_type": "classic",
+        "default_queue_type": config.default_queue_type.as_str(),
+        "exchange_types": exchange_types(call).await?,
         "listeners": listeners,
-    });
-    call.item(Some(crate::console::json::merged(totals, identity)))
+    }))
+}
+
+async fn exchange_types(call: &Call) -> Result<Value> {
+    let kinds = call.read(|engine| engine.exchange_kinds()).await?;
+    Ok(kinds
+        .iter()
+        .map(|kind| json!({ "name": kind, "description": format!("{kind} exchange"), "enabled": true }))
+        .collect())
 }
 
 /// Adds each number in `share` to the one in the same place in `total`.
 fn add(total: &mut Value, share: &Value) {
     match share {
         Value::Object(fields) => fields.iter().for_each(|(name, field)| add(&mut total[name], field)),
+        Value::Null => {}
         rate if rate.is_f64() => *total = json!(total.as_f64().unwrap_or(0.0) + rate.as_f64().unwrap_or(0.0)),
         count => *total = json!(total.as_u64().unwrap_or(0) + count.as_u64().unwrap_or(0)),
     }
 }
 
-pub(super) async fn whoami(call: Call) -> Json<Value> {
-    Json(json!({ "name": call.user, "tags": ["administrator"], "is_internal_user": true }))
+pub(super) async fn whoami(call: Call) -> Result {
+    let user = &call.visitor.user;
+    call.item(Some(json!({ "name": user.name, "tags": user.tags, "is_internal_user": true })))
 }
 
-fn healthy() -> Result {
-    Ok(Json(json!({ "status": "ok" })).into_response())
+pub(super) async fn cluster_name(call: Call) -> Result {
+    call.item(Some(json!({ "name": NODE })))
 }
 
-pub(super) async fn check_alarms(call: Call) -> Result {
-    match Host::all(&call.app).await.first() {
-        Some(host) if host.overview().await.alarm => {
-            let failure = json!({ "status": "failed", "reason": "resource alarm(s) in effect in the cluster" });
-            Ok((StatusCode::SERVICE_UNAVAILABLE, Json(failure)).into_response())
-        }
-        _ => healthy(),
-    }
+async fn describe_node(call: &Call) -> Result<Value> {
+    let node = call.read(|engine| {
+        let cx = &mut engine.cx;
+        json!({
+            "name": NODE,
+            "type": "disc",
+            "running": true,
+            "partitions": [],
+            "uptime": cx.clock.now / 1000,
+            "mem_used": cx.memory.bytes(),
+            "mem_limit": cx.config.memory_limit,
+            "mem_alarm": cx.clients.alarm.is_raised(),
+            "disk_free_alarm": false,
+        })
+    });
+    Ok(merged(node.await?, json!({ "exchange_types": exchange_types(call).await? })))
 }
 
-pub(super) async fn check_vhost(call: Call) -> Result {
-    call.host().await.and_then(|_| healthy())
+pub(super) async fn list_nodes(call: Call) -> Result {
+    call.list([describe_node(&call).await?])
+}
+
+pub(super) async fn show_node(call: Call) -> Result {
+    let node = describe_node(&call).await?;
+    call.item((call.segment("name") == NODE).then_some(node))
 }

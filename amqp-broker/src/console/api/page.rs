@@ -1,76 +1,74 @@
-//! What the page needs beyond RabbitMQ's API: all of a virtual host in one answer, the clock and a fault.
-
-use std::time::Duration;
+//! What the page needs beyond RabbitMQ's API: all of a virtual host in one answer.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{bindings, clients, done, exchanges, queues, vhosts};
-use crate::console::call::{Body, Call};
+use super::{bindings, clients, exchanges, policies, queues, vhosts};
+use crate::console::call::Call;
 use crate::console::error::{ApiError, Result};
 use crate::console::host::Host;
-use crate::console::json::merged;
-
-/// The longest TTL that RabbitMQ takes.
-const MAX_ADVANCE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+use crate::engine::Level;
+use crate::json::{self, merged};
+use crate::{UserInfo, VhostLimit};
 
 #[derive(Deserialize)]
 struct Choice {
     vhost: Option<String>,
 }
 
-/// If the chosen virtual host is gone, this answers for the first.
+/// If the chosen virtual host is gone or closed to the user, this answers for the first that it may enter.
 pub(super) async fn state(call: Call) -> Result {
-    let (hosts, Choice { vhost }) = (Host::all(&call.app).await, call.query()?);
+    let Choice { vhost } = call.query()?;
+    let hosts = call.open_hosts().await;
     let chosen = hosts.iter().find(|host| Some(&host.name) == vhost.as_ref()).or(hosts.first());
-    let host = chosen.ok_or_else(|| ApiError::bad_request("the broker has no virtual host"))?;
-    let (overview, totals, exchanges, queues, bindings, connections, consumers) = tokio::join!(
-        host.overview(),
-        vhosts::describe(host),
-        exchanges::describe_all(host.clone()),
-        queues::describe_all(host.clone()),
-        bindings::describe_all(host.clone()),
-        clients::describe_connections(host.clone()),
-        clients::describe_consumers(host.clone()),
-    );
+    let host = chosen.ok_or_else(|| ApiError::bad_request("this user has permissions in no virtual host"))?;
+    let limits = host.read(|engine, vhost| engine.topology.vhosts[vhost].limits.clone());
+    let (overview, totals, limits) = tokio::join!(host.overview(), vhosts::describe(host), limits);
     let mut state = json!({
-        "user": call.user,
+        "user": call.visitor.user.name,
         "vhost": host.name,
         "vhosts": hosts.iter().map(|host| host.name.as_str()).collect::<Vec<_>>(),
+        "limits": json::limits(&limits, VhostLimit::as_str),
         "version": overview.version,
-        "amqp_port": host.addr().port(),
+        "amqp_port": call.app.broker.addr().port(),
         "alarm": overview.alarm,
         "clock_ms": overview.clock.as_millis() as u64,
         "advanced_ms": overview.advanced.as_millis() as u64,
     });
-    let lists = [
-        ("exchanges", exchanges),
-        ("queues", queues),
-        ("bindings", bindings),
-        ("connections", connections),
-        ("consumers", consumers),
-    ];
-    for (name, list) in lists {
+    for (name, list) in topology(host).await.into_iter().chain(access(&call, host).await?) {
         state[name] = list.into();
     }
     call.item(Some(merged(totals, state)))
 }
 
-#[derive(Deserialize)]
-pub(super) struct Advance {
-    milliseconds: u64,
+async fn topology(host: &Host<'_>) -> [(&'static str, Vec<Value>); 5] {
+    let (exchanges, queues, bindings, connections, consumers) = tokio::join!(
+        exchanges::describe_for_the_page(host.clone()),
+        queues::describe_for_the_page(host.clone()),
+        bindings::describe_all(host.clone()),
+        clients::describe_connections(host.clone()),
+        clients::describe_consumers(host.clone()),
+    );
+    [
+        ("exchanges", exchanges),
+        ("queues", queues),
+        ("bindings", bindings),
+        ("connections", connections),
+        ("consumers", consumers),
+    ]
 }
 
-pub(super) async fn advance(call: Call, Body(Advance { milliseconds }): Body<Advance>) -> Result {
-    let duration = Duration::from_millis(milliseconds);
-    if duration > MAX_ADVANCE {
-        return Err(ApiError::bad_request("the clock moves at most ten years at a time"));
-    }
-    call.app.broker.advance(duration).await;
-    done()
-}
-
-pub(super) async fn drop_connections(call: Call) -> Result {
-    call.app.broker.drop_connections().await;
-    done()
+/// Only an administrator sees other users' rights.
+async fn access(call: &Call, host: &Host<'_>) -> Result<[(&'static str, Vec<Value>); 5]> {
+    let users = if call.visitor.is_administrator() { call.users().await? } else { vec![call.visitor.user.clone()] };
+    let here = |describe: fn(&UserInfo) -> Vec<Value>| {
+        users.iter().flat_map(describe).filter(|entry| entry["vhost"] == host.name).collect()
+    };
+    Ok([
+        ("users", users.iter().map(|user| json!({ "name": user.name, "tags": user.tags })).collect()),
+        ("permissions", here(json::permissions)),
+        ("topic_permissions", here(json::topic_permissions)),
+        ("policies", policies::describe_all(host.clone(), Level::Regular).await),
+        ("operator_policies", policies::describe_all(host.clone(), Level::Operator).await),
+    ])
 }

@@ -3,38 +3,52 @@
 use serde_json::{Value, json};
 
 use super::{Conditions, NODE, clients, declared, done};
-use crate::QueueInfo;
 use crate::console::call::{Body, Call};
 use crate::console::error::{ApiError, Result};
 use crate::console::host::Host;
-use crate::console::json::{self, Settings, merged};
+use crate::json::{self, Settings, merged, without_nulls};
+use crate::{QueueInfo, Setting, engine};
 
 pub(super) fn depth(ready: usize, unacked: usize) -> Value {
     json!({ "messages": ready + unacked, "messages_ready": ready, "messages_unacknowledged": unacked })
 }
 
 fn describe(host: &Host<'_>, queue: &QueueInfo) -> Value {
-    let fields = json!({
+    let delivery_limit = queue.setting("delivery-limit").and_then(crate::Value::as_i64);
+    let fields = without_nulls(json!({
         "vhost": host.name,
         "node": NODE,
         "state": "running",
         "exclusive": queue.owner.is_some(),
         "consumers": queue.consumers,
+        "policy": queue.policy,
+        "operator_policy": queue.operator_policy,
+        "effective_policy_definition": json::table(&queue.effective_policy),
+        "delivery_limit": delivery_limit.map(|limit| if limit < 0 { json!("unlimited") } else { json!(limit) }),
         "message_bytes_ready": queue.ready_bytes,
         "message_stats": host.stats(queue),
-    });
+    }));
     merged(merged(json::queue(&queue.spec), fields), depth(queue.ready, queue.unacked))
 }
 
-pub(super) async fn describe_all(host: Host<'_>) -> Vec<Value> {
+/// With what the page shows beyond RabbitMQ's fields.
+pub(super) async fn describe_for_the_page(host: Host<'_>) -> Vec<Value> {
+    let setting =
+        |it: &Setting| json!({ "key": it.key, "value": json::value(&it.value), "source": it.source.as_str() });
+    let more = |queue: &QueueInfo| json!({ "settings": queue.settings.iter().map(setting).collect::<Value>() });
+    host.queues().await.iter().map(|queue| merged(describe(&host, queue), more(queue))).collect()
+}
+
+async fn describe_all(host: Host<'_>) -> Vec<Value> {
     host.queues().await.iter().map(|queue| describe(&host, queue)).collect()
 }
 
 /// The queue in the path, and its virtual host.
 async fn find(call: &Call) -> Result<(Host<'_>, QueueInfo)> {
     let host = call.host().await?;
-    let queue = host.queue(call.segment("name")).await.ok_or_else(ApiError::no_object)?;
-    Ok((host, queue))
+    let name = call.segment("name").to_owned();
+    let queue = host.read(move |engine, vhost| engine.queue_info(vhost, &name)).await;
+    Ok((host, queue.ok_or_else(ApiError::no_object)?))
 }
 
 pub(super) async fn list(call: Call) -> Result {
@@ -50,18 +64,20 @@ pub(super) async fn show(call: Call) -> Result {
 
 pub(super) async fn declare(call: Call, Body(settings): Body<Settings>) -> Result {
     let existed = find(&call).await.is_ok();
-    call.parent_host().await?.declare_queue(settings.queue(call.segment("name"))).await?;
+    let queue = settings.queue(call.segment("name"));
+    call.parent_host().await?.act(|scope| scope.declare_shared_queue(queue)).await?;
     declared(existed)
 }
 
 pub(super) async fn delete(call: Call) -> Result {
-    let ((host, queue), Conditions { if_unused, if_empty }) = (find(&call).await?, call.query()?);
-    host.delete_queue_if(&queue.spec.name, if_unused, if_empty).await?;
+    let (host, queue) = find(&call).await?;
+    let Conditions { if_unused, if_empty } = call.query()?;
+    host.act(move |scope| scope.delete_queue(&queue.spec.name, engine::Conditions { if_unused, if_empty })).await?;
     done()
 }
 
 pub(super) async fn purge(call: Call) -> Result {
     let (host, queue) = find(&call).await?;
-    host.purge(&queue.spec.name).await?;
+    host.act(move |scope| scope.purge_queue(&queue.spec.name)).await?;
     done()
 }

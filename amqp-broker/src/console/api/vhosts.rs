@@ -3,43 +3,45 @@
 use serde_json::{Value, json};
 
 use super::{NODE, declared, done, queues};
-use crate::console::call::Call;
-use crate::console::error::{ApiError, Result};
+use crate::console::call::{Body, Call};
+use crate::console::error::Result;
 use crate::console::host::Host;
-use crate::console::json::merged;
+use crate::json::{self, VhostSettings, merged};
 
 pub(super) async fn describe(host: &Host<'_>) -> Value {
-    let overview = host.overview().await;
+    let settings = host.read(|engine, vhost| engine.topology.vhosts[vhost].describe());
+    let (overview, settings) = tokio::join!(host.overview(), settings);
     let fields = json!({
-        "name": host.name,
-        "description": "",
-        "tags": [],
-        "default_queue_type": "classic",
         "tracing": false,
         "cluster_state": { NODE: "running" },
         "message_stats": host.stats(&overview),
     });
-    merged(fields, queues::depth(overview.ready, overview.unacked))
+    merged(merged(json::vhost(&settings), fields), queues::depth(overview.ready, overview.unacked))
 }
 
 pub(super) async fn list(call: Call) -> Result {
-    call.list(call.gather(|host| async move { vec![describe(&host).await] }).await?)
+    let mut described = Vec::new();
+    for host in call.visible_hosts().await {
+        described.push(describe(&host).await);
+    }
+    call.list(described)
 }
 
 pub(super) async fn show(call: Call) -> Result {
     call.item(Some(describe(&call.host().await?).await))
 }
 
-pub(super) async fn create(call: Call) -> Result {
-    let (name, existed) = (call.segment("vhost"), call.host().await.is_ok());
-    if name.len() > usize::from(u8::MAX) {
-        return Err(ApiError::bad_request("no client could open a virtual host whose name is over 255 bytes"));
-    }
-    call.app.broker.add_vhost(name).await;
-    declared(existed)
+pub(super) async fn put(call: Call, Body(settings): Body<VhostSettings>) -> Result {
+    let name = call.segment("vhost").to_owned();
+    let creator = call.visitor.login;
+    let existed = call.change(move |engine| {
+        let existed = engine.vhost(&name).is_ok();
+        settings.apply(&name, Some(creator), engine).map(|_| existed)
+    });
+    declared(existed.await?)
 }
 
 pub(super) async fn delete(call: Call) -> Result {
-    call.host().await?.delete_vhost().await?;
+    call.app.broker.delete_vhost(&call.host().await?.name).await?;
     done()
 }

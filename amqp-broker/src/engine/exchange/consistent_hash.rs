@@ -18,7 +18,7 @@ enum Hashed {
     Property(Field),
 }
 
-pub(in crate::engine) struct Ring {
+pub(crate) struct Ring {
     hashed: Hashed,
     /// Only the first binding of each destination has a weight.
     shares: Vec<(Rc<Binding>, f64)>,

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Exchange;
+use crate::engine::VhostId;
 use crate::engine::clock::{Timer, from_millis};
+use crate::engine::context::Context;
 use crate::engine::message::Message;
-use crate::engine::{Engine, ExchangeId, VhostId};
+use crate::engine::vhost::Vhost;
 use crate::wire::{Failure, Result, table};
 use crate::{Step, Table};
 
@@ -14,10 +15,20 @@ pub(super) const KIND: &str = "x-delayed-message";
 const DELAY: &str = "x-delay";
 
 /// A waiting message knows its exchange by name, so it outlives one that is deleted and declared again.
-pub(in crate::engine) struct Held {
-    vhost: VhostId,
-    exchange: String,
-    message: Rc<Message>,
+pub(crate) struct Held {
+    pub(crate) vhost: VhostId,
+    pub(crate) exchange: String,
+    pub(crate) message: Rc<Message>,
+}
+
+impl Held {
+    /// Takes it out of its exchange's count.
+    pub(crate) fn release(&self, vhost: &mut Vhost) {
+        match vhost.delayed.get_mut(&self.exchange) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = vhost.delayed.remove(&self.exchange),
+        }
+    }
 }
 
 /// The type that a delayed exchange routes as.
@@ -37,28 +48,15 @@ fn delay_millis(message: &Message) -> Option<u32> {
     u32::try_from(millis).ok().filter(|&millis| millis > 0)
 }
 
-impl Engine {
-    /// Holds the message back, if it asks for a delay.
-    pub(in crate::engine) fn delay(&mut self, id: ExchangeId, message: &Message) -> bool {
-        let Some(millis) = delay_millis(message) else { return false };
-        // The plugin negates the header, which also keeps the message from being delayed again.
-        let head = message.head.with_headers(&[], &Table::new().with(DELAY, -i64::from(millis)));
-        let Exchange { vhost, ref spec, .. } = self.exchanges[id];
-        let held = Held { vhost, exchange: spec.name.clone(), message: message.derive(head, message.traits.clone()) };
-        *self.vhosts[vhost].delayed.entry(spec.name.clone()).or_default() += 1;
-        self.clock.timers.set(self.clock.after(from_millis(millis.into())), Timer::DelayedMessage(held));
-        self.record(vhost, message, || Step::Delayed(Duration::from_millis(millis.into())));
-        true
-    }
-
-    pub(in crate::engine) fn on_delay_over(&mut self, Held { vhost, exchange, message }: Held) {
-        let delayed = &mut self.vhosts[vhost].delayed;
-        match delayed.get_mut(&exchange) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = delayed.remove(&exchange),
-        }
-        if let Some(route) = self.route_by_name(vhost, exchange.as_bytes(), &message) {
-            self.enqueue_all(route, &message);
-        }
-    }
+/// Holds the message back, if it asks for a delay.
+pub(crate) fn delay(vhost: &mut Vhost, exchange: &str, message: &Message, cx: &mut Context) -> bool {
+    let Some(millis) = delay_millis(message) else { return false };
+    // The plugin negates the header, which also keeps the message from being delayed again.
+    let head = message.head.with_headers(&[], &Table::new().with(DELAY, -i64::from(millis)));
+    let held =
+        Held { vhost: vhost.id, exchange: exchange.into(), message: message.derive(head, message.traits.clone()) };
+    *vhost.delayed.entry(exchange.into()).or_default() += 1;
+    cx.clock.timers.set(cx.clock.after(from_millis(millis.into())), Timer::DelayedMessage(held));
+    cx.record(vhost.id, message, || Step::Delayed(Duration::from_millis(millis.into())));
+    true
 }

@@ -65,7 +65,7 @@ type ByBytes<T> = HashMap<Box<[u8]>, T>;
 
 /// Bindings that need a certain text in a certain header are found through it. The rest are tried one by one.
 #[derive(Default)]
-pub(in crate::engine) struct HeaderRules {
+pub(crate) struct HeaderRules {
     anchored: ByBytes<ByBytes<Rules>>,
     others: Rules,
 }

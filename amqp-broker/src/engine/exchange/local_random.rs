@@ -1,22 +1,17 @@
 //! The local random exchange. On a single node, every queue is local.
 
-use crate::engine::Engine;
-use crate::engine::binding::{Binding, Target};
+use crate::QueueKind;
+use crate::engine::queue::describe;
 use crate::wire::{Failure, Result};
 
 pub(super) const KIND: &str = "x-local-random";
 
-impl Engine {
-    /// Such an exchange binds only classic queues, and with no key.
-    pub(in crate::engine) fn check_local_random_binding(&self, binding: &Binding) -> Result {
-        Err(Failure::precondition(match binding.target {
-            _ if self.exchanges[binding.source].spec.kind != KIND => return Ok(()),
-            _ if !binding.key.is_empty() => format!("Non empty binding '{}' key not permitted", binding.key),
-            Target::Exchange(_) => "Destination not found".into(),
-            Target::Queue(queue) if self.queues[queue].is_quorum() => {
-                "Queue type rabbit_quorum_queue not valid for this exchange type".into()
-            }
-            Target::Queue(_) => return Ok(()),
-        }))
-    }
+/// Such an exchange binds only classic queues, and with no key.
+pub(super) fn check_binding(key: &str, queue: Option<QueueKind>) -> Result {
+    Err(Failure::precondition(match queue {
+        _ if !key.is_empty() => format!("Non empty binding '{key}' key not permitted"),
+        None => "Destination not found".into(),
+        Some(QueueKind::Classic) => return Ok(()),
+        Some(kind) => format!("Queue type {} not valid for this exchange type", describe(kind).module),
+    }))
 }

@@ -1,4 +1,4 @@
-//! Exchanges: declaring and deleting them. Each type's matching has a file of its own.
+//! One exchange. Each type's matching has a file of its own.
 
 mod consistent_hash;
 mod delayed;
@@ -9,70 +9,57 @@ mod topic;
 
 use std::rc::Rc;
 
-pub(super) use self::delayed::Held;
+pub(crate) use self::delayed::{Held, delay};
 use self::router::Router;
+use super::VhostId;
 use super::binding::{Binding, Bindings};
+use super::equivalence::{check_argument, check_field};
+use super::policy::Matched;
+use super::vhost::Resource;
+use crate::config::Config;
+use crate::wire::Result;
+use crate::{ExchangeSpec, QueueKind, Table};
 
-use super::equivalence::{check_argument, check_field, check_names_exchange};
-use super::vhost::strip_line_ends;
-use super::{Engine, ExchangeId, VhostId};
-use crate::wire::{Code, Failure, Result};
-use crate::{ExchangeSpec, Table};
+pub(crate) const ALTERNATE: &str = "alternate-exchange";
 
-const ALTERNATE: &str = "alternate-exchange";
-
-pub(super) struct Exchange {
-    pub(super) vhost: VhostId,
-    pub(super) spec: ExchangeSpec,
-    pub(super) router: Router,
-    pub(super) alternate: Option<String>,
-    pub(super) is_delayed: bool,
-    pub(super) outbound: Bindings,
-    pub(super) inbound: Bindings,
-    pub(super) reached_in: u64,
-    pub(super) published: u64,
-    pub(super) routed: u64,
+/// Refuses a type that the broker does not have.
+pub(crate) fn check_kind(kind: &str, config: &Config) -> Result {
+    if kind == delayed::KIND && config.delay_plugin {
+        return Ok(());
+    }
+    Router::new(kind, &Table::new()).map(drop)
 }
 
-pub(super) fn check_not_default(name: &str) -> Result {
-    if name.is_empty() {
-        return Err(Code::ACCESS_REFUSED.because("operation not permitted on the default exchange"));
-    }
-    Ok(())
+#[cfg(feature = "console")]
+pub(crate) fn kinds(config: &Config) -> Vec<&'static str> {
+    let all = ["direct", "fanout", "headers", "topic", "x-consistent-hash", delayed::KIND, local_random::KIND];
+    all.into_iter().filter(|kind| check_kind(kind, config).is_ok()).collect()
 }
 
-impl Engine {
-    pub(crate) fn declare_exchange(&mut self, vhost: VhostId, mut spec: ExchangeSpec) -> Result {
-        if !(spec.kind == delayed::KIND && self.config.delay_plugin) {
-            Router::new(&spec.kind, &Table::new())?;
-        }
-        spec.name = strip_line_ends(&spec.name);
-        check_not_default(&spec.name)?;
-        let host = &self.vhosts[vhost];
-        let resource = host.exchange(&spec.name);
-        let Some(&existing) = host.exchanges.get(spec.name.as_bytes()) else {
-            resource.check_not_reserved()?;
-            check_names_exchange(resource, &spec.arguments, ALTERNATE)?;
-            return self.add_exchange(vhost, spec);
-        };
-        let current = &self.exchanges[existing].spec;
-        // Erlang quotes an atom that has a hyphen, and the text quotes it again.
-        let atom = |kind: &str| if kind.contains('-') { format!("'{kind}'") } else { kind.into() };
-        check_field(resource, "type", atom(&current.kind), atom(&spec.kind))?;
-        check_field(resource, "durable", current.durable, spec.durable)?;
-        check_field(resource, "auto_delete", current.auto_delete, spec.auto_delete)?;
-        check_field(resource, "internal", current.internal, spec.internal)?;
-        check_argument(resource, ALTERNATE, &current.arguments, &spec.arguments)
-    }
+pub(crate) struct Exchange {
+    pub(crate) vhost: VhostId,
+    pub(crate) spec: ExchangeSpec,
+    pub(crate) router: Router,
+    pub(crate) policies: Matched,
+    pub(crate) alternate: Option<String>,
+    pub(crate) is_delayed: bool,
+    pub(crate) outbound: Bindings,
+    pub(crate) inbound: Bindings,
+    /// The last routing that reached it.
+    pub(crate) reached_in: u64,
+    pub(crate) published: u64,
+    pub(crate) routed: u64,
+}
 
-    pub(super) fn add_exchange(&mut self, vhost: VhostId, spec: ExchangeSpec) -> Result {
+impl Exchange {
+    pub(crate) fn new(vhost: VhostId, spec: ExchangeSpec, policies: Matched) -> Result<Self> {
         let is_delayed = spec.kind == delayed::KIND;
         let kind = if is_delayed { delayed::routing_kind(&spec.arguments)? } else { &spec.kind };
-        let name = spec.name.as_bytes().into();
-        let id = self.exchanges.insert(Exchange {
+        let mut exchange = Self {
             vhost,
             router: Router::new(kind, &spec.arguments)?,
-            alternate: spec.arguments.text(ALTERNATE).filter(|name| !name.is_empty()).map(String::from),
+            policies: Matched::default(),
+            alternate: None,
             is_delayed,
             outbound: Bindings::default(),
             inbound: Bindings::default(),
@@ -80,44 +67,53 @@ impl Engine {
             published: 0,
             routed: 0,
             spec,
-        });
-        self.vhosts[vhost].exchanges.insert(name, id);
-        Ok(())
+        };
+        exchange.configure(policies);
+        Ok(exchange)
     }
 
-    pub(super) fn check_exchange_exists(&self, vhost: VhostId, name: &str) -> Result {
-        let name = strip_line_ends(name);
-        check_not_default(&name)?;
-        self.vhosts[vhost].find_exchange(name.as_bytes()).map(drop)
+    /// Its own argument goes before a policy. The default exchange never has an alternate.
+    pub(crate) fn configure(&mut self, policies: Matched) {
+        let by_policy = policies.get(ALTERNATE).and_then(|(value, _)| value.as_str());
+        let alternate = self.spec.arguments.text(ALTERNATE).or(by_policy);
+        self.alternate = alternate.filter(|name| !name.is_empty() && !self.spec.name.is_empty()).map(String::from);
+        self.policies = policies;
     }
 
-    pub(crate) fn delete_exchange(&mut self, vhost: VhostId, name: &str, if_unused: bool) -> Result {
-        let name = strip_line_ends(name);
-        check_not_default(&name)?;
-        let host = &self.vhosts[vhost];
-        let resource = host.exchange(&name);
-        if name.starts_with("amq.") {
-            return Err(Code::ACCESS_REFUSED.because(format!("deletion of system {resource} not allowed")));
+    /// Whether topic permissions hold for it.
+    #[inline]
+    pub(crate) fn is_topic(&self) -> bool {
+        matches!(self.router, Router::Topic(_)) && !self.is_delayed
+    }
+
+    pub(crate) fn check_equivalent(&self, resource: Resource<'_>, spec: &ExchangeSpec) -> Result {
+        // Erlang quotes an atom that has a hyphen, and the text quotes it again.
+        let atom = |kind: &str| if kind.contains('-') { format!("'{kind}'") } else { kind.into() };
+        check_field(resource, "type", atom(&self.spec.kind), atom(&spec.kind))?;
+        check_field(resource, "durable", self.spec.durable, spec.durable)?;
+        check_field(resource, "auto_delete", self.spec.auto_delete, spec.auto_delete)?;
+        check_field(resource, "internal", self.spec.internal, spec.internal)?;
+        check_argument(resource, ALTERNATE, &self.spec.arguments, &spec.arguments)
+    }
+
+    /// `queue` is the type of the destination, if that is a queue. False if the binding was there already.
+    pub(crate) fn add_binding(&mut self, binding: &Rc<Binding>, queue: Option<QueueKind>) -> Result<bool> {
+        if self.spec.kind == local_random::KIND {
+            local_random::check_binding(&binding.key, queue)?;
         }
-        if let Some(&id) = host.exchanges.get(name.as_bytes()) {
-            if if_unused && !self.exchanges[id].outbound.is_empty() {
-                return Err(Failure::precondition(format!("{resource} in use")));
-            }
-            self.remove_exchange(id);
+        if self.outbound.contains(binding) {
+            return Ok(false);
         }
-        Ok(())
+        self.router.add(binding)?;
+        Ok(self.outbound.insert(binding.clone()))
     }
 
-    pub(super) fn remove_exchange(&mut self, id: ExchangeId) {
-        let bindings = self.detach_exchange(id);
-        self.remove_bindings(bindings);
-    }
-
-    /// Removes the exchange alone, and gives the bindings that must follow it.
-    pub(super) fn detach_exchange(&mut self, id: ExchangeId) -> Vec<Rc<Binding>> {
-        let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
-        self.vhosts[exchange.vhost].exchanges.remove(exchange.spec.name.as_bytes());
-
-        exchange.outbound.into_iter().chain(exchange.inbound).collect()
+    /// False if it had no such binding.
+    pub(crate) fn remove_binding(&mut self, binding: &Binding) -> bool {
+        let was_there = self.outbound.remove(binding);
+        if was_there {
+            self.router.remove(binding);
+        }
+        was_there
     }
 }

@@ -17,7 +17,7 @@ use crate::wire::{Failure, Result};
 
 /// Destinations, each with the number of bindings that lead to it.
 #[derive(Default)]
-pub(in crate::engine) struct Targets(BTreeMap<Target, usize>);
+pub(crate) struct Targets(BTreeMap<Target, usize>);
 
 impl Targets {
     pub(super) fn add(&mut self, target: Target) {
@@ -43,7 +43,7 @@ impl Targets {
     }
 }
 
-pub(in crate::engine) enum Router {
+pub(crate) enum Router {
     Direct(HashMap<Box<[u8]>, Targets>),
     Fanout(Targets),
     Topic(Trie),
@@ -66,7 +66,7 @@ impl Router {
         })
     }
 
-    pub(in crate::engine) fn add(&mut self, binding: &Rc<Binding>) -> Result {
+    pub(crate) fn add(&mut self, binding: &Rc<Binding>) -> Result {
         match self {
             Self::Direct(keys) => keys.entry(binding.key.as_bytes().into()).or_default().add(binding.target),
             Self::Fanout(targets) | Self::LocalRandom(targets, _) => targets.add(binding.target),
@@ -77,7 +77,7 @@ impl Router {
         Ok(())
     }
 
-    pub(in crate::engine) fn remove(&mut self, binding: &Binding) {
+    pub(crate) fn remove(&mut self, binding: &Binding) {
         match self {
             Self::Direct(keys) => {
                 if let Some(targets) = keys.get_mut(binding.key.as_bytes()) {
@@ -96,7 +96,7 @@ impl Router {
 
     /// Appends the destinations that match; one may appear more than once.
     #[inline]
-    pub(in crate::engine) fn route(&mut self, message: &Message, found: &mut Vec<Target>) {
+    pub(crate) fn route(&mut self, message: &Message, found: &mut Vec<Target>) {
         match self {
             Self::Direct(keys) => {
                 message.routing_keys().filter_map(|key| keys.get(key)).for_each(|targets| targets.append_to(found));

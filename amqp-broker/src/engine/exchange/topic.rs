@@ -45,7 +45,7 @@ impl Node {
     }
 }
 
-pub(in crate::engine) struct Trie {
+pub(crate) struct Trie {
     nodes: SlotMap<NodeId, Node>,
     root: NodeId,
     step: u64,

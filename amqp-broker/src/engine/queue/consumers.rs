@@ -1,237 +1,250 @@
-//! Consumers, and whose turn it is.
+//! The consumers of one queue, and whose turn it is.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
-use super::{arguments, rules};
-use crate::Table;
-use crate::engine::clock::Micros;
-use crate::engine::{ChannelId, ConsumerId, Engine, QueueId};
-use crate::wire::{Code, Result, Writer, method};
+use slotmap::SlotMap;
 
-pub(in crate::engine) struct Consumer {
-    pub(in crate::engine) tag: Rc<str>,
-    pub(in crate::engine) queue: QueueId,
-    pub(in crate::engine) channel: ChannelId,
-    pub(in crate::engine) no_ack: bool,
-    pub(in crate::engine) exclusive: bool,
-    pub(in crate::engine) arguments: Table,
-    pub(in crate::engine) prefetch: u16,
-    pub(in crate::engine) unacked: usize,
+use crate::Table;
+use crate::engine::clients::{Clients, Waiter};
+use crate::engine::clock::Micros;
+use crate::engine::{ChannelId, ConsumerId, QueueId};
+
+/// What a `basic.consume` asks for.
+pub(crate) struct Subscription {
+    pub(crate) channel: ChannelId,
+    pub(crate) tag: Rc<str>,
+    pub(crate) no_ack: bool,
+    pub(crate) exclusive: bool,
+    pub(crate) prefetch: u16,
+    pub(crate) arguments: Table,
+}
+
+/// How a type of queue treats a consumer.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms {
+    /// Whether its channel's global prefetch holds it up.
+    pub(super) obeys_global_prefetch: bool,
+    /// Whether it leaves the line with its last credit, and not only at its next turn.
+    pub(super) leaves_line_early: bool,
+    /// Whether it takes over from a single active consumer of lower priority.
+    pub(super) unseats: bool,
+    /// Takes the place of the queue's consumer time-out.
+    pub(super) timeout: Option<Micros>,
+}
+
+/// What a delivery remembers of its consumer, which may be gone before it is settled.
+pub(crate) struct Identity {
+    pub(crate) id: ConsumerId,
+    pub(crate) tag: Rc<str>,
+    /// Orders all consumers of the broker by age.
+    pub(crate) serial: u64,
+    pub(crate) timeout: Option<Micros>,
+}
+
+pub(crate) struct Consumer {
+    pub(crate) identity: Rc<Identity>,
+    pub(crate) subscription: Subscription,
+    pub(crate) unacked: usize,
+    /// When it subscribed or last got a message, as a count that all consumers share.
+    pub(super) last_turn: u64,
+    terms: Terms,
     priority: i64,
-    pub(super) timeout: Micros,
-    in_line: bool,
+    is_in_line: bool,
 }
 
 impl Consumer {
+    /// How many more deliveries its prefetch allows.
     #[inline]
-    pub(super) fn has_credit(&self) -> bool {
-        self.prefetch == 0 || self.unacked < self.prefetch.into()
+    fn credit(&self) -> usize {
+        match self.subscription.prefetch {
+            0 => usize::MAX,
+            prefetch => usize::from(prefetch).saturating_sub(self.unacked),
+        }
+    }
+
+    pub(super) fn waiter(&self, queue: QueueId) -> Waiter {
+        Waiter { last_turn: self.last_turn, queue, consumer: self.identity.id }
+    }
+
+    /// Whether it can be sent a message now. If its channel or connection has no room, it waits there.
+    #[inline]
+    pub(super) fn is_ready(&self, queue: QueueId, clients: &mut Clients) -> bool {
+        if self.credit() == 0 {
+            return false;
+        }
+        let channel = &mut clients.channels[self.subscription.channel];
+        let connection = &mut clients.connections[channel.connection];
+        if self.terms.obeys_global_prefetch && !channel.has_credit() {
+            channel.waiting.insert(self.waiter(queue));
+            return false;
+        }
+        if connection.is_congested() {
+            connection.waiting.insert(self.waiter(queue));
+            return false;
+        }
+        true
     }
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Subscribers {
+pub(crate) struct Consumers {
+    by_id: SlotMap<ConsumerId, Consumer>,
     /// In the order they came.
-    pub(in crate::engine) all: Vec<ConsumerId>,
-    /// The single active consumer.
-    pub(in crate::engine) active: Option<ConsumerId>,
-    /// A consumer of higher priority takes over once the active one has settled its deliveries.
-    handing_over: bool,
+    order: Vec<ConsumerId>,
     /// One line for each priority, highest first. A consumer that cannot take a message leaves its line until it can,
     /// so full consumers cost a delivery nothing.
     lines: Vec<(i64, VecDeque<ConsumerId>)>,
+    has_single_active: bool,
+    active: Option<ConsumerId>,
+    /// A consumer of higher priority takes over once the active one has settled its deliveries.
+    is_handing_over: bool,
 }
 
-impl Subscribers {
-    #[inline]
-    fn line_up(&mut self, id: ConsumerId, consumer: &mut Consumer) {
-        if std::mem::replace(&mut consumer.in_line, true) {
-            return;
-        }
-        match self.lines.binary_search_by_key(&Reverse(consumer.priority), |(priority, _)| Reverse(*priority)) {
-            Ok(line) => self.lines[line].1.push_back(id),
-            Err(line) => self.lines.insert(line, (consumer.priority, [id].into())),
-        }
+impl Consumers {
+    pub(super) fn new(has_single_active: bool) -> Self {
+        Self { has_single_active, ..Self::default() }
     }
 
-    fn remove(&mut self, id: ConsumerId) {
-        self.all.retain(|&other| other != id);
+    pub(crate) fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub(super) fn has_single_active(&self) -> bool {
+        self.has_single_active
+    }
+
+    pub(crate) fn is_active(&self, id: ConsumerId) -> bool {
+        self.active.is_none_or(|active| active == id)
+    }
+
+    /// Oldest first.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Consumer> {
+        self.order.iter().map(|&id| &self.by_id[id])
+    }
+
+    pub(crate) fn ids(&self) -> Vec<ConsumerId> {
+        self.order.clone()
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: ConsumerId) -> Option<&mut Consumer> {
+        self.by_id.get_mut(id)
+    }
+
+    pub(super) fn add(&mut self, subscription: Subscription, terms: Terms, serial: u64) -> ConsumerId {
+        let id = self.by_id.insert_with_key(|id| Consumer {
+            identity: Rc::new(Identity { id, tag: subscription.tag.clone(), serial, timeout: terms.timeout }),
+            priority: subscription.arguments.integer("x-priority").unwrap_or(0),
+            subscription,
+            unacked: 0,
+            last_turn: serial,
+            terms,
+            is_in_line: false,
+        });
+        self.order.push(id);
+        self.elect();
+        self.resume(id);
+        id
+    }
+
+    pub(super) fn remove(&mut self, id: ConsumerId) -> Option<Consumer> {
+        let consumer = self.by_id.remove(id)?;
+        self.order.retain(|&other| other != id);
         self.active.take_if(|active| *active == id);
         self.lines.retain_mut(|(_, line)| {
             line.retain(|&other| other != id);
             !line.is_empty()
         });
-    }
-}
-
-impl Engine {
-    pub(in crate::engine) fn add_consumer(
-        &mut self,
-        channel: ChannelId,
-        queue: QueueId,
-        tag: Rc<str>,
-        [no_ack, exclusive]: [bool; 2],
-        arguments: Table,
-    ) -> Result {
-        let (target, resource) = (&self.queues[queue], self.queue_resource(queue));
-        let priority = arguments::check_consumer(resource, target.rules.kind, &arguments)?;
-        let first = target.subscribers.all.first().map(|&first| &self.consumers[first]);
-        if target.is_quorum() {
-            if self.channels[channel].global_prefetch > 0 {
-                return Err(Code::NOT_IMPLEMENTED.because(format!("{resource} does not support global qos")));
-            }
-        } else if first.is_some_and(|first| first.exclusive)
-            || exclusive && (first.is_some() || target.rules.single_active_consumer)
-        {
-            return Err(Code::ACCESS_REFUSED.because(format!("{resource} in exclusive use")));
-        }
-        let own_timeout = rules::span(&arguments, "x-consumer-timeout").filter(|_| self.config.rules_4_3);
-        let id = self.consumers.insert(Consumer {
-            tag: tag.clone(),
-            queue,
-            channel,
-            no_ack,
-            exclusive,
-            prefetch: self.channels[channel].prefetch,
-            unacked: 0,
-            priority,
-            timeout: own_timeout.filter(|_| target.is_quorum()).unwrap_or(target.rules.consumer_timeout),
-            in_line: false,
-            arguments,
-        });
-        self.channels[channel].consumers.insert(tag, id);
-        self.queues[queue].subscribers.all.push(id);
-        self.restart_expiry(queue);
-        self.elect(queue);
-        self.resume_consumer(id);
-        Ok(())
+        self.elect();
+        Some(consumer)
     }
 
-    /// Chooses the single active consumer: the oldest of the highest priority. Only a quorum queue unseats one.
-    fn elect(&mut self, id: QueueId) {
-        let queue = &mut self.queues[id];
-        if !queue.rules.single_active_consumer {
+    /// Chooses the single active consumer: the oldest of the highest priority.
+    fn elect(&mut self) {
+        if !self.has_single_active {
             return;
         }
-        let unseats = queue.is_quorum();
-        let rank = |id: ConsumerId| self.consumers[id].priority;
-        let subscribers = &mut queue.subscribers;
-        let best = subscribers.all.iter().copied().min_by_key(|&id| Reverse(rank(id)));
-        let outranked =
-            subscribers.active.filter(|&active| unseats && best.is_some_and(|best| rank(best) > rank(active)));
-        subscribers.handing_over = outranked.is_some_and(|active| self.consumers[active].unacked > 0);
-        if subscribers.active.is_none() || outranked.is_some() && !subscribers.handing_over {
-            subscribers.active = best;
+        let best = self.iter().min_by_key(|consumer| Reverse(consumer.priority));
+        let active = self.active.map(|id| &self.by_id[id]);
+        let is_outranked = best.zip(active).is_some_and(|(best, it)| best.terms.unseats && best.priority > it.priority);
+        let is_busy = active.is_some_and(|active| active.unacked > 0);
+        let best = best.map(|consumer| consumer.identity.id);
+        self.is_handing_over = is_outranked && is_busy;
+        if self.active.is_none() || is_outranked && !is_busy {
+            self.active = best;
         }
-        if let Some(active) = subscribers.active {
-            subscribers.line_up(active, &mut self.consumers[active]);
-            self.wake_queue(id);
+        if let Some(active) = self.active {
+            self.line_up(active);
         }
     }
 
-    /// Puts a consumer back in line, now that what held it up may be over.
+    /// Puts a consumer back in line, now that what held it up may be over. True if the queue may deliver again.
     #[inline]
-    pub(in crate::engine) fn resume_consumer(&mut self, id: ConsumerId) {
-        let Some(consumer) = self.consumers.get_mut(id) else { return };
-        let queue = consumer.queue;
-        let subscribers = &mut self.queues[queue].subscribers;
-        if subscribers.handing_over {
-            self.elect(queue);
-        } else if !consumer.in_line {
-            subscribers.line_up(id, consumer);
-            self.wake_queue(queue);
+    pub(super) fn resume(&mut self, id: ConsumerId) -> bool {
+        if self.is_handing_over {
+            self.elect();
+            return true;
+        }
+        self.line_up(id)
+    }
+
+    /// False if it is in line already, or gone.
+    #[inline]
+    fn line_up(&mut self, id: ConsumerId) -> bool {
+        let Some(consumer) = self.by_id.get_mut(id).filter(|consumer| !consumer.is_in_line) else { return false };
+        consumer.is_in_line = true;
+        match self.lines.binary_search_by_key(&Reverse(consumer.priority), |(priority, _)| Reverse(*priority)) {
+            Ok(line) => self.lines[line].1.push_back(id),
+            Err(line) => self.lines.insert(line, (consumer.priority, [id].into())),
+        }
+        true
+    }
+
+    /// For a stream, whose consumers do not take turns.
+    pub(super) fn empty_lines(&mut self) {
+        for id in self.lines.iter_mut().flat_map(|(_, line)| line.drain(..)) {
+            self.by_id[id].is_in_line = false;
         }
     }
 
     /// The consumer whose turn it is, which then goes to the back of its line.
     #[inline]
-    pub(super) fn next_consumer(&mut self, id: QueueId) -> Option<ConsumerId> {
-        let queue = &mut self.queues[id];
-        let (single, quorum) = (queue.rules.single_active_consumer, queue.is_quorum());
-        let Subscribers { lines, active, handing_over, .. } = &mut queue.subscribers;
-        for (_, line) in lines {
+    pub(super) fn next(&mut self, queue: QueueId, clients: &mut Clients) -> Option<ConsumerId> {
+        for (_, line) in &mut self.lines {
             while let Some(id) = line.pop_front() {
-                let consumer = &mut self.consumers[id];
-                consumer.in_line = false;
-                if !consumer.has_credit() || single && (*active != Some(id) || *handing_over) {
+                let consumer = &mut self.by_id[id];
+                consumer.is_in_line = false;
+                let is_standing_by = self.has_single_active && (self.active != Some(id) || self.is_handing_over);
+                if is_standing_by || !consumer.is_ready(queue, clients) {
                     continue;
                 }
-                let channel = &mut self.channels[consumer.channel];
-                let connection = &mut self.connections[channel.connection];
-                if !consumer.no_ack && !quorum && !channel.has_credit() {
-                    channel.waiting.add(id);
-                } else if connection.is_congested() {
-                    connection.waiting.add(id);
-                } else {
-                    // A quorum queue drops a consumer with its last credit; a classic one at its next turn.
-                    consumer.in_line =
-                        !(quorum && !consumer.no_ack && consumer.unacked + 1 == usize::from(consumer.prefetch));
-                    line.extend(consumer.in_line.then_some(id));
-                    return Some(id);
+                let is_last_credit = consumer.credit() == 1 && !consumer.subscription.no_ack;
+                if !(consumer.terms.leaves_line_early && is_last_credit) {
+                    consumer.is_in_line = true;
+                    line.push_back(id);
                 }
+                return Some(id);
             }
         }
         None
     }
-
-    /// Takes a consumer off its channel and its queue. Its deliveries stay unsettled.
-    pub(in crate::engine) fn remove_consumer(&mut self, id: ConsumerId) {
-        let Some(consumer) = self.consumers.remove(id) else { return };
-        let channel = &mut self.channels[consumer.channel];
-        channel.consumers.remove(&consumer.tag);
-        channel.reply_queue.take_if(|queue| *queue == consumer.queue);
-        channel.waiting.remove(id);
-        self.connections[channel.connection].waiting.remove(id);
-        let Some(queue) = self.queues.get_mut(consumer.queue) else { return };
-        queue.subscribers.remove(id);
-        if queue.spec.auto_delete && queue.subscribers.all.is_empty() {
-            self.remove_queue(consumer.queue);
-        } else {
-            self.elect(consumer.queue);
-            self.restart_expiry(consumer.queue);
-        }
-    }
-
-    /// Ends a consumer from the broker's side, and tells a client that can be told.
-    pub(in crate::engine) fn revoke_consumer(&mut self, id: ConsumerId) {
-        let Some(Consumer { tag, channel, .. }) = self.consumers.get(id) else { return };
-        let (tag, channel) = (tag.clone(), *channel);
-        if self.connections[self.channels[channel].connection].supports("consumer_cancel_notify") {
-            self.send(channel, method::BASIC_CANCEL, |out| out.short(&*tag).u8(1));
-        }
-        self.remove_consumer(id);
-    }
 }
 
-/// Consumers that wait for room on a channel or connection, oldest first, each at most once.
-#[derive(Default)]
-pub(in crate::engine) struct Waiting {
-    order: Vec<ConsumerId>,
-    members: foldhash::HashSet<ConsumerId>,
-}
+impl Index<ConsumerId> for Consumers {
+    type Output = Consumer;
 
-impl Waiting {
-    fn add(&mut self, id: ConsumerId) {
-        if self.members.insert(id) {
-            self.order.push(id);
-        }
-    }
-
-    fn remove(&mut self, id: ConsumerId) {
-        if self.members.remove(&id) {
-            self.order.retain(|&other| other != id);
-        }
-    }
-
-    /// Empties the list. The first goes last, since it is the one that has just had a turn.
     #[inline]
-    pub(in crate::engine) fn take(&mut self) -> Vec<ConsumerId> {
-        if !self.order.is_empty() {
-            self.members.clear();
-            self.order.rotate_left(1);
-        }
-        std::mem::take(&mut self.order)
+    fn index(&self, id: ConsumerId) -> &Consumer {
+        &self.by_id[id]
+    }
+}
+
+impl IndexMut<ConsumerId> for Consumers {
+    #[inline]
+    fn index_mut(&mut self, id: ConsumerId) -> &mut Consumer {
+        &mut self.by_id[id]
     }
 }

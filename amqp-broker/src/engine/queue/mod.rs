@@ -1,240 +1,231 @@
-//! Queues: declaring, purging and deleting them.
+//! Queues. What all of them have is in [`Common`], and each type's own state and rules are in a [`QueueType`].
 
 mod arguments;
-#[cfg(feature = "console")]
-mod console;
+mod backlog;
+mod classic;
+mod common;
 mod consumers;
-mod dispatch;
+mod delivery;
+mod quorum;
 mod ready;
-mod rules;
-mod settle;
+mod settings;
+mod stream;
 
 use std::rc::Rc;
 
-use self::consumers::Subscribers;
-pub(super) use self::consumers::{Consumer, Waiting};
-pub(super) use self::ready::Entry;
-use self::ready::Ready;
-use self::rules::Rules;
-pub(super) use self::settle::{Outcome, Unacked};
-use super::binding::Bindings;
-use super::clock::{Timer, TimerKey};
-use super::equivalence::{check_field, check_names_exchange};
+pub(crate) use self::arguments::{check_equivalent, check_new, kind_named_in, with_default_type};
+pub(crate) use self::common::Common;
+pub(crate) use self::consumers::{Consumer, Subscription};
+pub(crate) use self::delivery::{Delivery, Entry, Outcome, Unacked};
+pub(crate) use self::quorum::KeptDeadLetters;
+pub(crate) use self::settings::Combine;
+use self::settings::Settings;
+pub(crate) use self::stream::{MAX_SEGMENT_BYTES, parse_age};
+use super::clock::Micros;
+use super::context::Context;
 use super::message::Message;
-use super::vhost::{Resource, strip_line_ends};
-use super::{ConnectionId, Engine, QueueId, VhostId};
-use crate::wire::{Code, Failure, Result};
-use crate::{Counters, QueueKind, QueueSpec, Step};
+use super::policy::{Level, Matched};
+use super::vhost::Vhost;
+use super::{ChannelId, ConnectionId, ConsumerId, QueueId};
+use crate::config::Config;
+use crate::wire::Result;
+use crate::{QueueInfo, QueueKind, QueueSpec, Table};
 
-pub(super) struct Queue {
-    pub(super) vhost: VhostId,
-    pub(super) spec: QueueSpec,
-    pub(super) rules: Rules,
-    pub(super) owner: Option<ConnectionId>,
-    /// It stands behind a direct reply-to consumer, and only replies can reach it.
-    pub(super) is_reply_queue: bool,
-    pub(super) ready: Ready,
-    pub(super) unacked: usize,
-    pub(super) subscribers: Subscribers,
-    pub(super) inbound: Bindings,
-    pub(super) counters: Counters,
-    /// Dead letters that the at-least-once strategy has yet to place.
-    pub(super) undelivered: Vec<Rc<Message>>,
-    /// A quorum queue that has gone over its limit refuses publishes until it is well under.
-    refusing: bool,
-    head_timer: Option<TimerKey>,
-    expiry_timer: Option<TimerKey>,
-    pub(super) retry_timer: Option<TimerKey>,
-    pub(super) runnable: bool,
-    pub(super) reached_in: u64,
+/// The facts about a type of queue that are needed before one exists.
+pub(crate) struct Description {
+    /// What RabbitMQ's errors call it.
+    pub(crate) module: &'static str,
+    /// Such a queue is durable, shared, and named by its client.
+    pub(crate) is_replicated: bool,
+    /// A policy with one of these keys does not match such a queue.
+    pub(crate) unsupported_policy_keys: &'static [&'static str],
+    /// Its settings, and how a policy's value for each meets the argument's.
+    settings: &'static [(&'static str, Combine)],
+    create: fn(&Table, &Config) -> Box<dyn QueueType>,
+}
+
+pub(crate) fn describe(kind: QueueKind) -> &'static Description {
+    match kind {
+        QueueKind::Classic => &classic::DESCRIPTION,
+        QueueKind::Quorum => &quorum::DESCRIPTION,
+        QueueKind::Stream => &stream::DESCRIPTION,
+    }
+}
+
+/// Whether whoever sends a message to a queue would hear of a refusal.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sender {
+    Listening,
+    /// A dead-letter route or a delayed exchange.
+    Gone,
+}
+
+/// The conditions on a delete.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Conditions {
+    pub(crate) if_unused: bool,
+    pub(crate) if_empty: bool,
+}
+
+pub(crate) enum QueueTimer {
+    HeadExpiry,
+    DeadLetterRetry,
+    DelayedRetry(Entry),
+    Written,
+    Retention,
+}
+
+/// What differs between classic queues, quorum queues and streams.
+pub(crate) trait QueueType {
+    /// Takes the settings that are in force, at the start and whenever its policies change.
+    fn configure(&mut self, queue: &mut Common, cx: &mut Context);
+
+    /// How many messages wait, and the size of their bodies.
+    fn ready(&self) -> (usize, usize);
+
+    /// The next `count` deliveries, which stay where they are.
+    fn peek(&self, count: usize) -> Vec<Delivery>;
+
+    /// False if the queue is full and refuses the message.
+    fn enqueue(&mut self, queue: &mut Common, message: &Rc<Message>, sender: Sender, cx: &mut Context) -> bool;
+
+    /// Delivers, expires and drops messages until the rest have to wait.
+    fn dispatch(&mut self, queue: &mut Common, cx: &mut Context);
+
+    fn subscribe(&mut self, queue: &mut Common, wanted: Subscription, cx: &mut Context) -> Result<ConsumerId>;
+
+    /// Takes the next message, for a get.
+    fn take(&mut self, queue: &mut Common, cx: &mut Context) -> Result<Option<Delivery>>;
+
+    /// Deals with a delivery that was not acknowledged.
+    fn take_back(&mut self, queue: &mut Common, entry: Entry, outcome: Outcome, cx: &mut Context);
+
+    /// Gives the number of messages that were ready.
+    fn purge(&mut self, queue: &mut Common, cx: &mut Context) -> Result<usize>;
+
+    fn check_delete(&self, queue: &Common, conditions: Conditions) -> Result;
+
+    /// Gives up its messages and timers. Gives the count for `delete-ok`.
+    fn delete(&mut self, queue: &mut Common, cx: &mut Context) -> usize;
+
+    fn on_timer(&mut self, queue: &mut Common, timer: QueueTimer, cx: &mut Context);
+
+    fn on_unsubscribe(&mut self, _consumer: ConsumerId) {}
+
+    /// Forgets what a restart of the broker loses.
+    fn restart(&mut self) {}
+
+    /// Whether a consumer has been sent all that there is for it.
+    fn is_drained(&self) -> bool {
+        self.ready().0 == 0
+    }
+
+    /// The consumer count of `declare-ok`.
+    fn reported_consumers(&self, queue: &Common) -> usize {
+        queue.consumers.len()
+    }
+
+    /// How long a command takes to reach its log, if a channel has to wait for that.
+    fn write_time(&self) -> Option<Micros> {
+        None
+    }
+
+    /// The order in which deliveries that are rejected together reach it, lowest first.
+    fn rejection_rank(&self, _entry: &Entry) -> usize {
+        0
+    }
+
+    /// The dead letters that it keeps until they have arrived, if it does that.
+    fn kept_dead_letters(&mut self) -> Option<&mut KeptDeadLetters> {
+        None
+    }
+}
+
+pub(crate) struct Queue {
+    pub(crate) common: Common,
+    pub(crate) typed: Box<dyn QueueType>,
 }
 
 impl Queue {
-    pub(super) fn is_quorum(&self) -> bool {
-        self.rules.kind == QueueKind::Quorum
-    }
-}
-
-fn locked(queue: Resource<'_>) -> Failure {
-    Code::RESOURCE_LOCKED.because(format!(
-        "cannot obtain exclusive access to locked {queue}. It could be originally declared on another connection \
-         or the exclusive property value does not match that of the original declaration."
-    ))
-}
-
-impl Engine {
-    pub(super) fn queue_resource(&self, id: QueueId) -> Resource<'_> {
-        let queue = &self.queues[id];
-        self.vhosts[queue.vhost].queue(&queue.spec.name)
-    }
-
-    /// `client` is `None` for the broker's own controls, which may touch exclusive queues.
-    pub(super) fn check_owner(&self, id: QueueId, client: Option<ConnectionId>) -> Result {
-        let queue = &self.queues[id];
-        match (queue.owner, client) {
-            _ if queue.is_reply_queue => Err(self.queue_resource(id).not_found()),
-            (Some(owner), Some(client)) if owner != client => Err(locked(self.queue_resource(id))),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn open_queue(&self, vhost: VhostId, client: Option<ConnectionId>, name: &str) -> Result<QueueId> {
-        let id = self.vhosts[vhost].find_queue(name)?;
-        self.check_owner(id, client).map(|()| id)
-    }
-
-    pub(super) fn declare_queue(
-        &mut self,
-        vhost: VhostId,
-        owner: Option<ConnectionId>,
-        mut spec: QueueSpec,
-    ) -> Result<QueueId> {
-        spec.name = strip_line_ends(&spec.name);
-        spec.durable &= owner.is_none();
-        spec.arguments = arguments::with_default_type(spec.arguments);
-        if spec.name.is_empty() {
-            arguments::check_may_be_server_named(&spec.arguments)?;
-            spec.name = self.random_name("amq.gen-");
-        } else {
-            self.vhosts[vhost].queue(&spec.name).check_not_reserved()?;
-        }
-        let host = &self.vhosts[vhost];
-        let resource = host.queue(&spec.name);
-        let id = if let Some(&id) = host.queues.get(spec.name.as_bytes()) {
-            let current = &self.queues[id];
-            if current.owner != owner {
-                return Err(locked(resource));
-            }
-            check_field(resource, "durable", current.spec.durable, spec.durable)?;
-            check_field(resource, "auto_delete", current.spec.auto_delete, spec.auto_delete)?;
-            arguments::check_equivalent(resource, current.rules.kind, &current.spec.arguments, &spec.arguments)?;
-            id
-        } else {
-            check_names_exchange(resource, &spec.arguments, "x-dead-letter-exchange")?;
-            let kind = arguments::check(resource, &spec.arguments)?;
-            self.check_properties(resource, kind, &spec, owner.is_some())?;
-            self.add_queue(vhost, owner, kind, spec)
-        };
-        self.restart_expiry(id);
-        Ok(id)
-    }
-
-    fn check_properties(&self, resource: Resource<'_>, kind: QueueKind, spec: &QueueSpec, exclusive: bool) -> Result {
-        if self.config.rules_4_3 && !spec.durable && !exclusive {
-            return Err(Code::INTERNAL_ERROR.because(
-                "Feature `transient_nonexcl_queues` is deprecated.\nBy default, this feature is not permitted anymore.",
-            ));
-        }
-        let properties =
-            [("auto-delete", spec.auto_delete), ("exclusive-owner", exclusive), ("non-durable", !spec.durable)];
-        match properties.iter().find(|(_, set)| *set && kind == QueueKind::Quorum) {
-            Some((name, _)) => Err(Failure::precondition(format!("invalid property '{name}' for {resource}"))),
-            None => Ok(()),
-        }
-    }
-
-    pub(super) fn add_queue(
-        &mut self,
-        vhost: VhostId,
+    /// The arguments have been checked for this kind of queue. It works once it has been [configured](Self::configure).
+    pub(crate) fn new(
+        id: QueueId,
+        vhost: &Vhost,
         owner: Option<ConnectionId>,
         kind: QueueKind,
         spec: QueueSpec,
-    ) -> QueueId {
-        let rules = Rules::new(kind, &spec.arguments, &self.config);
-        let name = spec.name.as_bytes().into();
-        let id = self.queues.insert(Queue {
-            vhost,
-            owner,
-            is_reply_queue: false,
-            ready: Ready::new(kind, rules.priorities),
-            unacked: 0,
-            subscribers: Subscribers::default(),
-            inbound: Bindings::default(),
-            counters: Counters::default(),
-            undelivered: Vec::new(),
-            refusing: false,
-            head_timer: None,
-            expiry_timer: None,
-            retry_timer: None,
-            runnable: false,
-            reached_in: 0,
-            rules,
-            spec,
-        });
-        self.vhosts[vhost].queues.insert(name, id);
-        if let Some(owner) = owner {
-            self.connections[owner].exclusive_queues.insert(id);
-        }
-        id
+        config: &Config,
+    ) -> Self {
+        let typed = (describe(kind).create)(&spec.arguments, config);
+        Self { common: Common::new(id, vhost, owner, kind, spec), typed }
     }
 
-    /// Starts the `x-expires` count afresh. It does not run while the queue has a consumer.
-    pub(super) fn restart_expiry(&mut self, id: QueueId) {
-        let queue = &mut self.queues[id];
-        self.clock.timers.cancel(&mut queue.expiry_timer);
-        if let Some(expires) = queue.rules.expires.filter(|_| queue.subscribers.all.is_empty()) {
-            queue.expiry_timer = Some(self.clock.timers.set(self.clock.after(expires), Timer::QueueExpiry(id)));
+    pub(crate) fn configure(&mut self, policies: Matched, cx: &mut Context) {
+        let common = &mut self.common;
+        let settings = Settings::combine(describe(common.kind).settings, &common.spec.arguments, &policies);
+        common.configure(policies, settings, cx);
+        self.typed.configure(common, cx);
+        common.wake(cx);
+    }
+
+    pub(crate) fn subscribe(&mut self, wanted: Subscription, cx: &mut Context) -> Result<ConsumerId> {
+        arguments::check_consumer(self.common.resource(), self.common.kind, &wanted.arguments)?;
+        self.typed.subscribe(&mut self.common, wanted, cx)
+    }
+
+    /// Takes a consumer off the queue and its channel. Its deliveries stay unsettled.
+    pub(crate) fn unsubscribe(&mut self, id: ConsumerId, cx: &mut Context) -> Option<Consumer> {
+        self.typed.on_unsubscribe(id);
+        self.common.remove_consumer(id, cx)
+    }
+
+    /// Takes the next message, and counts it as delivered.
+    pub(crate) fn take(&mut self, no_ack: bool, cx: &mut Context) -> Result<Option<Delivery>> {
+        let delivery = self.typed.take(&mut self.common, cx)?;
+        self.common.restart_expiry(cx);
+        self.common.wake(cx);
+        Ok(delivery.inspect(|delivery| self.common.count_delivery(None, delivery, no_ack, cx)))
+    }
+
+    /// Answers a `basic.get`.
+    pub(crate) fn get(&mut self, channel: ChannelId, no_ack: bool, cx: &mut Context) -> Result {
+        let delivery = self.take(no_ack, cx)?;
+        let (remaining, _) = self.typed.ready();
+        self.common.answer_get(channel, delivery, remaining, no_ack, cx);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn settle(&mut self, entry: Entry, outcome: Outcome, cx: &mut Context) {
+        self.common.unacked -= 1;
+        if outcome == Outcome::Ack {
+            self.common.count_ack(&entry.message, cx);
+        } else {
+            self.typed.take_back(&mut self.common, entry, outcome, cx);
         }
     }
 
-    pub(crate) fn purge_queue(&mut self, vhost: VhostId, client: Option<ConnectionId>, name: &str) -> Result<usize> {
-        let id = self.open_queue(vhost, client, name)?;
-        Ok(self.purge(id))
+    /// Whether it has no consumer, or nothing left for one.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.common.consumers.len() == 0 || self.common.unacked == 0 && self.typed.is_drained()
     }
 
-    fn purge(&mut self, id: QueueId) -> usize {
-        let queue = &mut self.queues[id];
-        let count = queue.ready.len();
-        queue.undelivered.clear();
-        while let Some(entry) = self.queues[id].ready.pop() {
-            self.record_in(id, &entry.message, || Step::Purged);
+    pub(crate) fn describe(&self, cx: &Context) -> QueueInfo {
+        let common = &self.common;
+        let (ready, ready_bytes) = self.typed.ready();
+        QueueInfo {
+            spec: common.spec.clone(),
+            kind: common.kind,
+            owner: common.owner.map(|owner| cx.clients.connections[owner].serial),
+            policy: common.policies.name(Level::Regular).map(String::from),
+            operator_policy: common.policies.name(Level::Operator).map(String::from),
+            effective_policy: common.policies.effective(),
+            settings: common.settings.list(),
+            ready,
+            ready_bytes,
+            unacked: common.unacked,
+            consumers: common.consumers.len(),
+            counters: common.counters,
         }
-        self.wake_queue(id);
-        count
-    }
-
-    pub(crate) fn delete_queue(
-        &mut self,
-        vhost: VhostId,
-        client: Option<ConnectionId>,
-        name: &str,
-        [if_unused, if_empty]: [bool; 2],
-    ) -> Result<usize> {
-        let Ok(id) = self.vhosts[vhost].find_queue(&strip_line_ends(name)) else { return Ok(0) };
-        self.check_owner(id, client)?;
-        let (queue, resource) = (&self.queues[id], self.queue_resource(id));
-        if queue.is_quorum() && (if_unused || if_empty) {
-            let flag = if if_unused { "if-unused" } else { "if-empty" };
-            return Err(Code::NOT_IMPLEMENTED.because(format!(
-                "cannot delete {resource}. queue.delete operations with {flag} flag set are not supported by quorum queues"
-            )));
-        }
-        if if_empty && queue.ready.len() > 0 {
-            return Err(Failure::precondition(format!("{resource} not empty")));
-        }
-        if if_unused && !queue.subscribers.all.is_empty() {
-            return Err(Failure::precondition(format!("{resource} in use")));
-        }
-        Ok(self.remove_queue(id))
-    }
-
-    /// Gives the number of messages that were ready.
-    pub(super) fn remove_queue(&mut self, id: QueueId) -> usize {
-        let count = self.purge(id);
-        let Some(mut queue) = self.queues.remove(id) else { return 0 };
-        let host = &mut self.vhosts[queue.vhost];
-        host.queues.remove(queue.spec.name.as_bytes());
-        host.of_deleted_queues += queue.counters;
-        for timer in [&mut queue.head_timer, &mut queue.expiry_timer, &mut queue.retry_timer] {
-            self.clock.timers.cancel(timer);
-        }
-        if let Some(owner) = queue.owner.and_then(|owner| self.connections.get_mut(owner)) {
-            owner.exclusive_queues.remove(&id);
-        }
-        for consumer in queue.subscribers.all {
-            self.revoke_consumer(consumer);
-        }
-        self.remove_bindings(queue.inbound.into_iter().collect());
-        count
     }
 }

@@ -1,23 +1,9 @@
 //! The messages that wait in a queue, in the order of their delivery.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
 
-use crate::QueueKind;
-use crate::engine::clock::Micros;
+use super::Entry;
 use crate::engine::message::Message;
-
-/// A message's place in one queue.
-#[derive(Clone)]
-pub(in crate::engine) struct Entry {
-    pub(in crate::engine) message: Rc<Message>,
-    pub(super) position: u64,
-    pub(super) expires: Micros,
-    /// How often it has come back.
-    pub(in crate::engine) returns: u32,
-    /// How many of those count toward a delivery limit.
-    pub(super) failures: u32,
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum Priorities {
@@ -55,11 +41,12 @@ impl Lane {
 }
 
 #[derive(Clone)]
-pub(in crate::engine) struct Ready {
+pub(super) struct Ready {
     priorities: Priorities,
-    /// From the lowest priority up. A quorum queue has one more on top, for returns in the order they came back.
+    /// From the lowest priority up.
     lanes: Vec<Lane>,
-    is_quorum: bool,
+    /// Messages that go before all priorities, in the order they came back.
+    first: VecDeque<Entry>,
     turn: u8,
     last_position: u64,
     len: usize,
@@ -67,22 +54,21 @@ pub(in crate::engine) struct Ready {
 }
 
 impl Ready {
-    pub(super) fn new(kind: QueueKind, priorities: Priorities) -> Self {
-        let is_quorum = kind == QueueKind::Quorum;
+    pub(super) fn new(priorities: Priorities) -> Self {
         let levels = match priorities {
             Priorities::Strict { highest, .. } => usize::from(highest) + 1,
             Priorities::TwoToOne => 2,
         };
-        let lanes = vec![Lane::default(); levels + usize::from(is_quorum)];
-        Self { priorities, lanes, is_quorum, turn: 0, last_position: 0, len: 0, bytes: 0 }
+        let lanes = vec![Lane::default(); levels];
+        Self { priorities, lanes, first: VecDeque::new(), turn: 0, last_position: 0, len: 0, bytes: 0 }
     }
 
     #[inline]
-    pub(in crate::engine) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.len
     }
 
-    pub(in crate::engine) fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
 
@@ -114,12 +100,16 @@ impl Ready {
         self.lanes[lane].fresh.push_back(entry);
     }
 
-    pub(super) fn put_back(&mut self, entry: Entry) {
+    /// Puts a message back where it was.
+    pub(super) fn put_in_place(&mut self, entry: Entry) {
         let lane = self.admit(&entry);
-        match self.lanes.last_mut() {
-            Some(returns) if self.is_quorum => returns.fresh.push_back(entry),
-            _ => _ = self.lanes[lane].returned.insert(entry.position, entry),
-        }
+        self.lanes[lane].returned.insert(entry.position, entry);
+    }
+
+    /// Puts a message back behind others that came back, and ahead of the rest.
+    pub(super) fn put_first(&mut self, entry: Entry) {
+        self.admit(&entry);
+        self.first.push_back(entry);
     }
 
     #[inline]
@@ -132,16 +122,19 @@ impl Ready {
 
     #[inline]
     pub(super) fn front(&self) -> Option<&Entry> {
-        self.lanes[self.next_lane()?].front()
+        self.first.front().or_else(|| self.lanes[self.next_lane()?].front())
     }
 
     #[inline]
     pub(super) fn pop(&mut self) -> Option<Entry> {
-        let lane = self.next_lane()?;
-        let entry = self.lanes[lane].pop()?;
-        if lane < 2 {
-            self.take_turn();
-        }
+        let entry = match self.first.pop_front() {
+            Some(entry) => entry,
+            None => {
+                let lane = self.next_lane()?;
+                self.take_turn();
+                self.lanes[lane].pop()?
+            }
+        };
         self.len -= 1;
         self.bytes -= entry.message.body.len();
         Some(entry)
@@ -156,16 +149,17 @@ impl Ready {
     }
 
     /// The first `count` entries, in the order they would be delivered.
-    pub(in crate::engine) fn peek(&self, count: usize) -> Vec<Entry> {
+    pub(super) fn peek(&self, count: usize) -> Vec<Entry> {
         let lanes = self.lanes.iter().map(|lane| Lane {
             returned: lane.returned.iter().take(count).map(|(position, entry)| (*position, entry.clone())).collect(),
             fresh: lane.fresh.iter().take(count).cloned().collect(),
         });
-        let mut heads = Self { lanes: lanes.collect(), ..*self };
+        let mut heads =
+            Self { lanes: lanes.collect(), first: self.first.iter().take(count).cloned().collect(), ..*self };
         std::iter::from_fn(|| heads.pop()).take(count).collect()
     }
 
-    pub(in crate::engine) fn retain(&mut self, keep: impl Fn(&Message) -> bool) {
+    pub(super) fn retain(&mut self, keep: impl Fn(&Message) -> bool) {
         let mut keep = |entry: &Entry| {
             let kept = keep(&entry.message);
             if !kept {

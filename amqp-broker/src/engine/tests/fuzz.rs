@@ -3,17 +3,24 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::engine::connection::Phase;
+use crate::engine::clients::Phase;
+use crate::engine::queue::Consumer;
+use crate::engine::{Level, Outcome};
 use crate::wire::properties;
-use crate::{ConfirmMode, Keep, Properties, Value};
+use crate::{ConfirmMode, Keep, Policy, Properties, Value};
 
 fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
 }
 
 fn arguments(random: &mut Rng) -> Table {
-    let choices: [(&str, Value); 19] = [
+    let choices: [(&str, Value); 24] = [
         ("x-queue-type", "quorum".into()),
+        ("x-queue-type", "quorum".into()),
+        ("x-queue-type", "stream".into()),
+        ("x-stream-offset", pick(random, &["first", "last", "1s"]).into()),
+        ("x-stream-max-segment-size-bytes", 100.into()),
+        ("x-max-length-bytes", 9000.into()),
         ("x-message-ttl", random.i32(0..30).into()),
         ("x-expires", random.i32(1..300).into()),
         ("x-max-length", random.i32(0..4).into()),
@@ -34,6 +41,14 @@ fn arguments(random: &mut Rng) -> Table {
         ("kind", "a".into()),
     ];
     (0..random.usize(..4)).map(|_| pick(random, &choices)).collect()
+}
+
+/// The broker refuses some of these, since only some arguments have a key.
+fn policy(random: &mut Rng) -> Policy {
+    let policy = Policy::new(pick(random, &["a", "b"]), pick(random, &[".*", "^a", "b|c"]));
+    arguments(random)
+        .iter()
+        .fold(policy, |policy, (key, value)| policy.set(key.trim_start_matches("x-"), value.clone()))
 }
 
 fn request(random: &mut Rng) -> Vec<u8> {
@@ -90,11 +105,11 @@ fn request(random: &mut Rng) -> Vec<u8> {
 impl Rig {
     /// Opens the client's channel or connection again, if its last request ended them.
     fn revive(&mut self, client: &mut ConnectionId, damaged: bool) {
-        let connection = &self.engine.connections[*client];
+        let connection = &self.engine.cx.clients.connections[*client];
         if connection.phase != Phase::Running || damaged {
             self.with(|engine| engine.disconnected(*client));
             *client = self.connect(0);
-        } else if connection.channels.get(&1).is_none_or(|&id| self.engine.channels[id].closing) {
+        } else if connection.channels.get(&1).is_none_or(|&id| self.engine.cx.clients.channels[id].is_closing) {
             if !connection.channels.is_empty() {
                 self.send(*client, method::CHANNEL_CLOSE_OK, |out| out);
             }
@@ -106,23 +121,29 @@ impl Rig {
         let (vhost, modes) = (self.vhost, [ConfirmMode::Normal, ConfirmMode::Withhold, ConfirmMode::Reorder]);
         self.with(|engine| match random.u8(..40) {
             0 => engine.restart(pick(random, &[Keep::Durable, Keep::Nothing])),
-            1 => _ = engine.drop_connections(None),
+            1 => _ = engine.drop_connections(|_| true),
             2 => _ = engine.cancel_consumers(vhost, "a", None),
             3 => _ = engine.close_consumer_channels(vhost, "b", 406),
-            4 => _ = engine.take_messages(vhost, "c", 2),
+            4 => _ = engine.scope(vhost, None).get("c", 2, Outcome::Ack),
             5 => engine.set_confirm_mode(pick(random, &modes)),
-            6..12 => engine.set_alarm(random.u8(..6) == 0),
+            6..12 => engine.cx.clients.alarm.is_forced = random.u8(..6) == 0,
+            12..16 => _ = engine.set_policy(vhost, pick(random, &[Level::Regular, Level::Operator]), policy(random)),
+            16 => _ = engine.clear_policy(vhost, Level::Regular, "a"),
+            17..26 => engine.set_time(Duration::from_micros(engine.cx.clock.real + random.u64(..40_000))),
             _ => engine.advance(Duration::from_millis(random.u64(..40))),
         });
     }
 
     fn check_counts(&self) {
-        for queue in self.engine.queues.values() {
-            let counters = queue.counters;
+        for queue in self.engine.topology.queues.values() {
+            let counters = queue.common.counters;
             let settled = counters.acked + counters.requeued + counters.rejected;
-            assert!(settled + queue.unacked as u64 <= counters.delivered);
-            assert_eq!(queue.ready.peek(usize::MAX).len(), queue.ready.len());
-            assert!(queue.subscribers.all.iter().all(|&id| self.engine.consumers.contains_key(id)));
+            // A slow quorum queue also holds, and takes back, deliveries that it has not sent.
+            assert!(self.engine.cx.config.slow_quorum || settled + queue.common.unacked as u64 <= counters.delivered);
+            assert_eq!(queue.typed.peek(usize::MAX).len(), queue.typed.ready().0);
+            let channels = &self.engine.cx.clients.channels;
+            let is_known = |it: &Consumer| channels[it.subscription.channel].consumers.contains_key(&it.identity.tag);
+            assert!(queue.common.consumers.iter().all(is_known));
         }
     }
 }
@@ -132,6 +153,7 @@ fn run(seed: u64) -> usize {
     let mut random = Rng::with_seed(seed);
     let mut rig = Rig::new(Config {
         rules_4_3: seed.is_multiple_of(3),
+        slow_quorum: seed % 4 == 1,
         journey_capacity: seed as usize % 2 * 50,
         ..Config::default()
     });
@@ -155,12 +177,13 @@ fn run(seed: u64) -> usize {
         rig.check_counts();
     }
     clients.into_iter().for_each(|client| rig.with(|engine| engine.disconnected(client)));
-    assert!(rig.engine.queues.values().all(|queue| queue.unacked == 0));
+    rig.with(|engine| engine.set_time(Duration::from_secs(3600)));
+    assert!(rig.engine.topology.queues.values().all(|queue| queue.common.unacked == 0));
     rig.with(|engine| engine.restart(Keep::Nothing));
     let engine = &rig.engine;
     assert_eq!(
-        (engine.memory.bytes(), engine.channels.len(), engine.consumers.len(), engine.exchanges.len()),
-        (0, 0, 0, 7)
+        (engine.cx.memory.bytes(), engine.cx.clients.channels.len(), engine.topology.exchanges.len()),
+        (0, 0, 7)
     );
     deliveries
 }

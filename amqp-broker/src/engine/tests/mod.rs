@@ -6,7 +6,7 @@ mod time;
 
 use std::time::Duration;
 
-use super::{ConnectionId, Engine, VhostId};
+use super::{ConnectionId, Engine, Scope, VhostId};
 use crate::config::Config;
 use crate::wire::method::{self, Method};
 use crate::wire::properties::RawProperties;
@@ -40,6 +40,10 @@ impl Rig {
     fn new(config: Config) -> Self {
         let engine = Engine::new(config, Duration::from_secs(1_700_000_000), 7);
         Self { vhost: engine.vhost("/").unwrap(), engine }
+    }
+
+    fn scope(&mut self) -> Scope<'_> {
+        self.engine.scope(self.vhost, None)
     }
 
     fn with<T>(&mut self, job: impl FnOnce(&mut Engine) -> T) -> T {
@@ -95,12 +99,12 @@ impl Rig {
     }
 
     fn declare(&mut self, spec: QueueSpec) {
-        self.engine.declare_shared_queue(self.vhost, spec).unwrap();
+        self.scope().declare_shared_queue(spec).unwrap();
     }
 
     fn publish(&mut self, message: Message) -> bool {
         let vhost = self.vhost;
-        self.with(|engine| engine.inject(vhost, message)).unwrap()
+        self.with(|engine| engine.scope(vhost, None).publish(message)).unwrap()
     }
 
     fn advance(&mut self, millis: u64) {

@@ -10,20 +10,20 @@ fn a_fanout_shares_one_body() {
     let mut rig = Rig::new(Config::default());
     for name in (0..100).map(|number| number.to_string()) {
         rig.declare(QueueSpec::new(&name));
-        rig.engine.bind(rig.vhost, None, Binding::queue("amq.fanout", name, "")).unwrap();
+        rig.scope().bind(Binding::queue("amq.fanout", name, "")).unwrap();
     }
     rig.publish(Message::new("amq.fanout", "", vec![0; 1 << 20]));
-    let body_of = |queue| rig.engine.peek(rig.vhost, queue, 1).unwrap()[0].message.body.as_ptr();
+    let mut body_of = |queue| rig.scope().peek(queue, 1).unwrap()[0].message.body.as_ptr();
     assert_eq!(body_of("0"), body_of("99"));
-    assert!(rig.engine.memory.bytes() < (1 << 20) + 10_000);
+    assert!(rig.engine.cx.memory.bytes() < (1 << 20) + 10_000);
 }
 
 #[test]
 fn a_local_random_exchange_gives_each_message_to_one_classic_queue() {
     let mut rig = Rig::new(Config::default());
-    rig.engine.declare_exchange(rig.vhost, ExchangeSpec::new("random", "x-local-random")).unwrap();
+    rig.scope().declare_exchange(ExchangeSpec::new("random", "x-local-random")).unwrap();
     [QueueSpec::new("a"), QueueSpec::new("b"), quorum("c")].into_iter().for_each(|queue| rig.declare(queue));
-    let bind = |(queue, key)| rig.engine.bind(rig.vhost, None, Binding::queue("random", queue, key)).is_ok();
+    let bind = |(queue, key)| rig.scope().bind(Binding::queue("random", queue, key)).is_ok();
     assert_eq!([("a", ""), ("b", ""), ("b", "key"), ("c", "")].map(bind), [true, true, false, false]);
     (0..100).for_each(|_| assert!(rig.publish(Message::new("random", "any", ""))));
     assert_eq!(rig.ready("a") + rig.ready("b"), 100);
@@ -36,7 +36,7 @@ fn undelivered_dead_letters_hold_up_later_ones() {
     let source = quorum("source").argument("x-dead-letter-exchange", "").argument("x-message-ttl", 5);
     rig.declare(source.argument("x-overflow", "reject-publish").argument("x-dead-letter-strategy", "at-least-once"));
     rig.declare(QueueSpec::new("present"));
-    rig.engine.bind(rig.vhost, None, Binding::queue("amq.fanout", "source", "")).unwrap();
+    rig.scope().bind(Binding::queue("amq.fanout", "source", "")).unwrap();
     for (missing, arrived) in [(31, 1), (1, 1)] {
         (0..missing).for_each(|_| _ = rig.publish(Message::new("amq.fanout", "missing", "")));
         rig.publish(Message::new("amq.fanout", "present", ""));
@@ -127,21 +127,22 @@ fn under_4_3_quorum_priorities_are_strict_and_transient_queues_are_refused() {
             ..Message::new("", "work", "")
         });
     }
-    let queued = rig.engine.peek(rig.vhost, "work", 9).unwrap();
+    let queued = rig.scope().peek("work", 9).unwrap();
     let order: Vec<_> = queued.iter().map(|queued| queued.message.properties.priority).collect();
     assert_eq!(order, [Some(30), Some(9), None, Some(1)]);
-    let refused =
-        rig.engine.declare_shared_queue(rig.vhost, QueueSpec { durable: false, ..QueueSpec::new("transient") });
-    assert_eq!(refused.unwrap_err().code.0, 541);
+    let refused = rig.scope().declare_shared_queue(QueueSpec { durable: false, ..QueueSpec::new("transient") });
+    assert_eq!(refused.unwrap_err().to_close().code, 541);
 }
 
 #[test]
 fn guest_logs_in_only_from_loopback() {
     let mut rig = Rig::new(Config::default());
-    rig.engine.add_user("app".into(), crate::config::is_exactly("secret".into()));
-    let (elsewhere, mapped_loopback) = ([192, 0, 2, 1].into(), "::ffff:127.0.0.1".parse().unwrap());
-    assert!(!rig.engine.accepts_login("guest", b"guest", elsewhere));
-    assert!(rig.engine.accepts_login("guest", b"guest", mapped_loopback));
-    assert!(rig.engine.accepts_login("app", b"secret", elsewhere));
-    assert!(!rig.engine.accepts_login("app", b"secre", elsewhere));
+    rig.engine.add_unrestricted_user("app", crate::engine::Password::new("secret"));
+    let accepts = |user, password: &str, from: &str| {
+        rig.engine.log_in(user, password.as_bytes(), from.parse().unwrap()).is_some()
+    };
+    assert!(!accepts("guest", "guest", "192.0.2.1"));
+    assert!(accepts("guest", "guest", "::ffff:127.0.0.1"));
+    assert!(accepts("app", "secret", "192.0.2.1"));
+    assert!(!accepts("app", "secre", "192.0.2.1"));
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::Link;
+use crate::engine::SocketState;
 
 #[test]
 fn chained_ttls_add_up_exactly_in_one_advance() {
@@ -45,10 +45,10 @@ fn heartbeats_follow_real_time_alone() {
         rig.with(|engine| engine.set_time(Duration::from_secs(second)));
         heartbeats += rig.hear(client).heartbeats;
     }
-    assert!(heartbeats >= 2, "one for each interval");
-    assert_eq!(rig.engine.link(client), Link::Open { reading: true });
+    assert_eq!(heartbeats, 3, "one for each half interval after the handshake");
+    assert_eq!(rig.engine.socket_state(client), SocketState::Open { reading: true });
     rig.with(|engine| engine.set_time(Duration::from_secs(5)));
-    assert_eq!(rig.engine.link(client), Link::Dropped);
+    assert_eq!(rig.engine.socket_state(client), SocketState::Dropped);
 }
 
 #[test]
@@ -58,11 +58,11 @@ fn a_muted_connection_loses_its_deliveries_but_keeps_its_socket() {
     let client = rig.connect(2);
     rig.consume(client, "work");
     rig.publish(Message::new("", "work", "job"));
-    rig.engine.mute_connections(None);
+    rig.engine.mute_connections(|_| true);
     (1..=5).for_each(|second| rig.with(|engine| engine.set_time(Duration::from_secs(second))));
-    assert_eq!((rig.ready("work"), rig.engine.link(client)), (1, Link::Muted));
+    assert_eq!((rig.ready("work"), rig.engine.socket_state(client)), (1, SocketState::Muted));
     rig.engine.unmute_connections();
-    assert_eq!(rig.engine.link(client), Link::Dropped);
+    assert_eq!(rig.engine.socket_state(client), SocketState::Dropped);
 }
 
 #[test]

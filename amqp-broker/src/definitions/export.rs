@@ -1,0 +1,72 @@
+//! Writes definitions that RabbitMQ can import.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::is_built_in;
+use crate::engine::{Engine, Level, VhostId};
+use crate::json::{self, merged};
+use crate::{Destination, VhostLimit};
+
+/// The lists whose entries belong to a virtual host.
+const OF_A_VHOST: [&str; 5] = ["policies", "parameters", "exchanges", "queues", "bindings"];
+
+/// What is not built in and does not end with a connection.
+pub(crate) fn export_one(engine: &Engine, vhost: VhostId) -> Value {
+    let exchanges = engine.list_exchanges(vhost);
+    let exchanges = exchanges.iter().map(|exchange| &exchange.spec).filter(|spec| !is_built_in(&spec.name));
+    let queues = engine.list_queues(vhost);
+    let queues: Vec<_> = queues.iter().filter(|queue| queue.owner.is_none()).map(|queue| &queue.spec).collect();
+    let exported: BTreeSet<_> = queues.iter().map(|spec| &spec.name).collect();
+    let bindings = engine.list_bindings(vhost);
+    let bindings = bindings.iter().filter(|binding| match &binding.destination {
+        Destination::Queue(name) => exported.contains(name),
+        Destination::Exchange(_) => true,
+    });
+    let policies = engine.topology.vhosts[vhost].policies.list(Level::Regular);
+    json!({
+        "rabbit_version": engine.cx.config.version(),
+        "rabbitmq_version": engine.cx.config.version(),
+        "parameters": parameters(engine, vhost),
+        "policies": policies.iter().map(|it| merged(json::policy(it), json!({ "name": it.name }))).collect::<Value>(),
+        "exchanges": exchanges.map(json::exchange).collect::<Value>(),
+        "queues": queues.into_iter().map(json::queue).collect::<Value>(),
+        "bindings": bindings.map(json::binding).collect::<Value>(),
+    })
+}
+
+/// The operator policies and the limits.
+fn parameters(engine: &Engine, vhost: VhostId) -> Vec<Value> {
+    let vhost = &engine.topology.vhosts[vhost];
+    let parameter = |component, name: &str, value| json!({ "component": component, "name": name, "value": value });
+    let policies = vhost.policies.list(Level::Operator);
+    let mut all: Vec<_> = policies.iter().map(|it| parameter("operator_policy", &it.name, json::policy(it))).collect();
+    if !vhost.limits.is_empty() {
+        all.push(parameter("vhost-limits", "limits", json::limits(&vhost.limits, VhostLimit::as_str)));
+    }
+    all
+}
+
+pub(crate) fn export_all(engine: &Engine) -> Value {
+    let vhosts = &engine.topology.vhosts;
+    let users: Vec<_> = engine.accounts.all().map(|user| user.describe(vhosts)).collect();
+    let mut all = json!({
+        "rabbit_version": engine.cx.config.version(),
+        "rabbitmq_version": engine.cx.config.version(),
+        "users": engine.accounts.all().map(json::user).collect::<Value>(),
+        "vhosts": vhosts.all().map(|vhost| json::vhost(&vhost.describe())).collect::<Value>(),
+        "permissions": users.iter().flat_map(json::permissions).collect::<Value>(),
+        "topic_permissions": users.iter().flat_map(json::topic_permissions).collect::<Value>(),
+        "global_parameters": [],
+    });
+    let exports: Vec<_> = vhosts.all().map(|vhost| (&*vhost.name, export_one(engine, vhost.id))).collect();
+    for list in OF_A_VHOST {
+        let entries = exports.iter().flat_map(|(vhost, export)| {
+            let entries = export[list].as_array().into_iter().flatten();
+            entries.map(move |entry| merged(entry.clone(), json!({ "vhost": vhost })))
+        });
+        all[list] = entries.collect();
+    }
+    all
+}

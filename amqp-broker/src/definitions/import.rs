@@ -1,0 +1,238 @@
+//! Applies definitions to a broker.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{DefinitionsError, is_built_in};
+use crate::engine::{Engine, Level, Login, VhostId};
+use crate::json::{self, PolicySettings, SentPermissions, SentTopicPermissions, Settings, UserSettings, VhostSettings};
+use crate::wire::{Failure, Result};
+use crate::{Binding, ControlError, Destination, Table};
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an object with lists such as \"queues\"")]
+pub(crate) struct Definitions {
+    rabbit_version: String,
+    /// The export of a single virtual host has its settings here.
+    metadata: Option<VhostSettings>,
+    users: Vec<Named<UserSettings>>,
+    vhosts: Vec<Named<VhostSettings>>,
+    permissions: Vec<OfUser<SentPermissions>>,
+    topic_permissions: Vec<OfUser<SentTopicPermissions>>,
+    policies: Vec<Named<PolicySettings>>,
+    parameters: Vec<Named<Parameter>>,
+    exchanges: Vec<Named<Settings>>,
+    queues: Vec<Named<Settings>>,
+    bindings: Vec<Route>,
+    /// Every entry goes to one virtual host, whichever it names.
+    #[serde(skip)]
+    is_confined: bool,
+}
+
+#[derive(Deserialize)]
+struct Named<T> {
+    name: String,
+    vhost: Option<String>,
+    #[serde(flatten)]
+    settings: T,
+}
+
+#[derive(Deserialize)]
+struct OfUser<T> {
+    user: String,
+    vhost: Option<String>,
+    #[serde(flatten)]
+    rights: T,
+}
+
+/// RabbitMQ exports operator policies and the limits of virtual hosts as these, beside shovels and federation.
+#[derive(Deserialize)]
+struct Parameter {
+    component: String,
+    value: Value,
+}
+
+#[derive(Deserialize)]
+struct Route {
+    vhost: Option<String>,
+    source: String,
+    destination: String,
+    destination_type: DestinationType,
+    #[serde(default)]
+    routing_key: String,
+    #[serde(default, deserialize_with = "json::read_table")]
+    arguments: Table,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum DestinationType {
+    Queue,
+    Exchange,
+}
+
+impl Definitions {
+    pub(crate) fn parse(json: &[u8]) -> Result<Self, DefinitionsError> {
+        json::parse(json).map_err(|error| DefinitionsError::Invalid(error.to_string()))
+    }
+
+    /// Only what belongs to a virtual host, and all of it for the one that it is applied to.
+    #[cfg(feature = "console")]
+    pub(crate) fn confined(self) -> Self {
+        let Self { metadata, policies, parameters, exchanges, queues, bindings, .. } = self;
+        Self { metadata, policies, parameters, exchanges, queues, bindings, is_confined: true, ..Self::default() }
+    }
+
+    /// An entry that names no virtual host goes to `vhost`. Gives a line for each thing that it leaves out.
+    pub(crate) fn apply(
+        self,
+        engine: &mut Engine,
+        vhost: &str,
+        by: Option<Login>,
+    ) -> Result<Vec<String>, DefinitionsError> {
+        let mut import = Import { engine, vhost, is_confined: self.is_confined, left_out: Vec::new() };
+        // Before 3.6 there was only MD5, and files did not say so.
+        let is_md5 = (0..6).any(|minor| self.rabbit_version.starts_with(&format!("3.{minor}.")));
+        for Named { name, mut settings, .. } in self.users {
+            if is_md5 {
+                settings.hashing_algorithm.get_or_insert_with(|| "rabbit_password_hashing_md5".into());
+            }
+            settings.apply(&name, import.engine).map_err(refused(format!("user {name:?}")))?;
+        }
+        for Named { name, settings, .. } in self.vhosts {
+            settings.apply(&name, by, import.engine).map_err(refused(format!("virtual host {name:?}")))?;
+        }
+        if let Some(settings) = self.metadata {
+            settings.apply(vhost, by, import.engine).map_err(refused(format!("virtual host {vhost:?}")))?;
+        }
+        for OfUser { user, vhost, rights } in self.permissions {
+            import.entry(format!("the permissions of user {user:?}"), vhost, |import, vhost| {
+                import.engine.set_permissions(vhost, &user, rights.0).map(drop)
+            })?;
+        }
+        for OfUser { user, vhost, rights } in self.topic_permissions {
+            import.entry(format!("the topic permissions of user {user:?}"), vhost, |import, vhost| {
+                import.engine.set_topic_permissions(vhost, &user, rights.0).map(drop)
+            })?;
+        }
+        for Named { name, vhost, settings } in self.policies {
+            import.entry(format!("policy {name:?}"), vhost, |it, vhost| {
+                it.policy(vhost, Level::Regular, &name, settings)
+            })?;
+        }
+        for Named { name, vhost, settings } in self.exchanges {
+            import.entry(format!("exchange {name:?}"), vhost, |it, vhost| it.exchange(vhost, &name, settings))?;
+        }
+        for Named { name, vhost, settings } in self.queues {
+            import.entry(format!("queue {name:?}"), vhost, |it, vhost| it.queue(vhost, &name, settings))?;
+        }
+        for mut route in self.bindings {
+            let entry = format!("the binding from {:?} to {:?}", route.source, route.destination);
+            import.entry(entry, route.vhost.take(), |it, vhost| it.binding(vhost, route))?;
+        }
+        // These come last, because a virtual host may have had more queues than its limit allows now.
+        for Named { name, vhost, settings } in self.parameters {
+            let entry = format!("{} {name:?}", settings.component);
+            import.entry(entry, vhost, |it, vhost| it.parameter(vhost, &name, settings))?;
+        }
+        Ok(import.left_out)
+    }
+}
+
+fn refused(entry: String) -> impl FnOnce(Failure) -> DefinitionsError {
+    |failure| DefinitionsError::Refused { entry, reason: ControlError::refused(failure) }
+}
+
+fn is_server_named(queue: &str) -> bool {
+    queue.is_empty() || queue.starts_with("amq.")
+}
+
+struct Import<'a> {
+    engine: &'a mut Engine,
+    vhost: &'a str,
+    is_confined: bool,
+    left_out: Vec<String>,
+}
+
+impl Import<'_> {
+    fn entry(
+        &mut self,
+        entry: String,
+        vhost: Option<String>,
+        load: impl FnOnce(&mut Self, VhostId) -> Result,
+    ) -> Result<(), DefinitionsError> {
+        let named = vhost.as_deref().filter(|_| !self.is_confined);
+        self.engine.vhost(named.unwrap_or(self.vhost)).and_then(|vhost| load(self, vhost)).map_err(refused(entry))
+    }
+
+    fn policy(&mut self, vhost: VhostId, level: Level, name: &str, mut settings: PolicySettings) -> Result {
+        let is_mirroring = |key: &str| key.starts_with("ha-");
+        if settings.definition.iter().any(|(key, _)| is_mirroring(key)) {
+            self.left_out.push(format!("the ha- keys of policy {name:?} are left out: RabbitMQ 4 mirrors no queues"));
+            let others = settings.definition.iter().filter(|(key, _)| !is_mirroring(key));
+            settings.definition = others.map(|(key, value)| (key, value.clone())).collect();
+            if settings.definition.is_empty() {
+                return Ok(());
+            }
+        }
+        self.engine.set_policy(vhost, level, settings.named(name)?).map(drop)
+    }
+
+    fn parameter(&mut self, vhost: VhostId, name: &str, Parameter { component, value }: Parameter) -> Result {
+        let invalid = |error: serde_json::Error| Failure::precondition(error.to_string());
+        match component.as_str() {
+            "operator_policy" => {
+                self.policy(vhost, Level::Operator, name, PolicySettings::deserialize(value).map_err(invalid)?)
+            }
+            "vhost-limits" => {
+                for (name, value) in json::read_table(value).map_err(invalid)?.iter() {
+                    let limit = json::vhost_limit(name)?;
+                    self.engine.topology.vhosts[vhost].set_limit(limit, Some(json::limit_value(name, value.as_i64())?));
+                }
+                Ok(())
+            }
+            _ => {
+                self.left_out.push(format!("{component} {name:?} is left out: this broker talks to no other"));
+                Ok(())
+            }
+        }
+    }
+
+    fn exchange(&mut self, vhost: VhostId, name: &str, settings: Settings) -> Result {
+        let mut scope = self.engine.scope(vhost, None);
+        if is_built_in(name) || scope.check_exchange_exists(name).is_ok() {
+            return Ok(());
+        }
+        scope.declare_exchange(settings.exchange(name)).map(drop)
+    }
+
+    fn queue(&mut self, vhost: VhostId, name: &str, mut settings: Settings) -> Result {
+        if is_server_named(name) {
+            self.left_out
+                .push(format!("queue {name:?} and its bindings are left out: only a broker gives such a name"));
+            return Ok(());
+        }
+        if let Some(kind) = settings.kind.take()
+            && settings.arguments.get("x-queue-type").is_none()
+        {
+            settings.arguments = settings.arguments.with("x-queue-type", kind);
+        }
+        let mut scope = self.engine.scope(vhost, None);
+        if scope.open_queue(name).is_ok() { Ok(()) } else { scope.declare_shared_queue(settings.queue(name)).map(drop) }
+    }
+
+    fn binding(&mut self, vhost: VhostId, route: Route) -> Result {
+        let Route { source, destination, destination_type, routing_key, arguments, .. } = route;
+        if source.starts_with("amq.rabbitmq.") && self.engine.scope(vhost, None).check_exchange_exists(&source).is_err()
+        {
+            self.left_out.push(format!("the binding from {source:?} is left out: this broker has no such exchange"));
+            return Ok(());
+        }
+        let destination = match destination_type {
+            DestinationType::Queue if is_server_named(&destination) => return Ok(()),
+            DestinationType::Queue => Destination::Queue(destination),
+            DestinationType::Exchange => Destination::Exchange(destination),
+        };
+        self.engine.scope(vhost, None).bind(Binding { source, destination, routing_key, arguments })
+    }
+}

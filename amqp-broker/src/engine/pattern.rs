@@ -1,0 +1,65 @@
+//! The regular expressions of permissions and policies.
+
+use fancy_regex::{BytesMode, Regex, RegexBuilder};
+
+/// Far above any real pattern, and low enough to be compiled in a moment.
+const MAX_LENGTH: usize = 64 << 10;
+/// A match that needs more steps than this counts as none, so that no pattern can stall the broker.
+const MAX_BACKTRACKING: usize = 100_000;
+
+/// Matches as RabbitMQ's PCRE does: on bytes, anywhere in the name, and with look-around.
+pub(crate) enum Pattern {
+    /// `.*`, which most users have and every publish would run.
+    Everything,
+    Regex(Box<Regex>),
+}
+
+impl Pattern {
+    /// The error says what is wrong with `source`.
+    pub(crate) fn new(source: &str) -> Result<Self, String> {
+        if source == ".*" {
+            return Ok(Self::Everything);
+        }
+        if source.len() > MAX_LENGTH {
+            return Err(format!("it is longer than {MAX_LENGTH} bytes"));
+        }
+        let regex = RegexBuilder::new(source).bytes_mode(BytesMode::Ascii).backtrack_limit(MAX_BACKTRACKING).build();
+        regex.map(|regex| Self::Regex(regex.into())).map_err(|error| error.to_string())
+    }
+
+    #[inline]
+    pub(crate) fn matches(&self, name: &[u8]) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Pattern;
+
+    #[test]
+    fn takes_what_operators_write() {
+        let cases = [
+            (r"^(?!amq\.).*", "orders", "amq.gen-1"),
+            (r"(?<!\.dlq)$", "orders", "orders.dlq"),
+            (r"(?i)^ORDERS\b", "orders.eu", "ordersx"),
+            (r"^\w+\-\d{2}\/[\w.-]+$", "a-12/b.c-d", "a-1/b"),
+            (r"^[[:alpha:]_]+\z", "a_b", "a1"),
+            ("^größe$", "größe", "grosse"),
+            ("^{client_id}$", "{client_id}", "x"),
+        ];
+        for (source, matching, other) in cases {
+            let pattern = Pattern::new(source).unwrap();
+            assert!(pattern.matches(matching.as_bytes()) && !pattern.matches(other.as_bytes()), "{source}");
+        }
+    }
+
+    #[test]
+    fn gives_up_on_a_match_that_would_never_end() {
+        let pattern = Pattern::new(r"^((?=a)a+)+\1b").unwrap();
+        assert!(!pattern.matches(&[b'a'; 255]));
+    }
+}

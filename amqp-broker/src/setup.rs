@@ -1,0 +1,42 @@
+//! What a builder does to a new engine before any client can reach it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::engine::Engine;
+
+type Apply = dyn Fn(&mut Engine) -> Result<(), String> + Send + Sync;
+
+/// Users and virtual hosts come first, so that the order of a builder's calls does not matter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Accounts,
+    #[cfg(feature = "definitions")]
+    Definitions,
+    Settings,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Setup(Vec<(Stage, Arc<Apply>)>);
+
+impl Setup {
+    pub(crate) fn add(
+        &mut self,
+        stage: Stage,
+        step: impl Fn(&mut Engine) -> Result<(), String> + Send + Sync + 'static,
+    ) {
+        self.0.push((stage, Arc::new(step)));
+    }
+
+    /// The error names the step that was refused.
+    pub(crate) fn apply(mut self, engine: &mut Engine) -> Result<(), String> {
+        self.0.sort_by_key(|(stage, _)| *stage);
+        self.0.iter().try_for_each(|(_, step)| step(engine))
+    }
+}
+
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} steps", self.0.len())
+    }
+}
