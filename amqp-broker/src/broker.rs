@@ -47,6 +47,7 @@ impl Broker {
             vhost: DEFAULT_VHOST.into(),
             commands: sender,
             changes: watch::Sender::default(),
+            advanced: watch::Sender::default(),
         };
         let launch = Launch { options, commands, changes: handle.changes.clone(), started };
         let thread = thread::Builder::new().name("amqp-broker".into()).spawn(move || server::run(launch))?;

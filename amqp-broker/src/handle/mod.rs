@@ -51,6 +51,7 @@ pub struct BrokerHandle {
     pub(crate) vhost: Arc<str>,
     pub(crate) commands: mpsc::UnboundedSender<Command>,
     pub(crate) changes: watch::Sender<()>,
+    pub(crate) advanced: watch::Sender<Duration>,
 }
 
 /// Whether a job may change the broker, and so has to wake those who wait for a change.
@@ -89,7 +90,30 @@ impl BrokerHandle {
     /// That clock drives TTLs, delays, queue expiry and consumer time-outs. Heartbeats stay on real time.
     /// Clients do not act in between: a message that a consumer would publish on the way starts its wait afterwards.
     pub async fn advance(&self, duration: Duration) {
-        self.call(Effect::Change, move |engine| engine.advance(duration)).await;
+        let advanced = self.advanced.clone();
+        let job = move |engine: &mut Engine| {
+            advanced.send_modify(|total| *total = total.saturating_add(duration));
+            engine.advance(duration);
+        };
+        self.call(Effect::Change, job).await;
+    }
+
+    /// The sum of every [`advance`](Self::advance) of this broker, through any handle, for a clock that follows it.
+    ///
+    /// The sum changes before any client gets what fell due in that advance.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use std::time::Duration;
+    /// let broker = amqp_broker::Broker::start().await?;
+    /// let advanced = broker.watch_advanced();
+    /// broker.advance(Duration::from_secs(60)).await;
+    /// broker.vhost("shop").advance(Duration::from_secs(30)).await;
+    /// assert_eq!(*advanced.borrow(), Duration::from_secs(90));
+    /// # Ok(()) }
+    /// ```
+    pub fn watch_advanced(&self) -> watch::Receiver<Duration> {
+        self.advanced.subscribe()
     }
 
     pub(crate) async fn try_call<T: Send + 'static>(
