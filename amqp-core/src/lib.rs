@@ -4,6 +4,7 @@
 //! template and the listeners are built on.
 
 mod admin;
+mod clock;
 mod config;
 pub mod connection;
 mod convert;
@@ -15,6 +16,7 @@ pub mod wire;
 
 pub use admin::{AdminError, QueueInfo, RabbitAdmin};
 pub use amqp_transport::{Address, BrokerError, RawChannel, Refusal, TlsSettings};
+pub use clock::Clock;
 pub use config::{
     AckMode, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, ListenerSettings,
     RabbitConfig, RetryPolicy, TemplateSettings, TopologyMode, parse,

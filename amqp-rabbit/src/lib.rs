@@ -47,7 +47,7 @@ pub mod test;
 
 // Configuration.
 pub use amqp_core::{
-    AckMode, Address, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
+    AckMode, Address, CircuitBreaker, Clock, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
     ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
 };
 #[cfg(feature = "tls")]

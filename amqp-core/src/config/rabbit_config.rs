@@ -9,6 +9,7 @@ use super::{
     Address, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, ListenerSettings, RetryPolicy,
     TemplateSettings, TlsSettings, values,
 };
+use crate::Clock;
 
 /// What the application does about its exchanges, queues and bindings at each connect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,6 +56,8 @@ pub struct RabbitConfig {
     pub named_listeners: BTreeMap<String, ListenerSettings>,
     /// Whether the topology is declared, verified or left alone.
     pub topology_mode: TopologyMode,
+    /// The clock of the listeners' pauses and time-outs.
+    pub clock: Clock,
     pub(super) properties: Properties,
 }
 
@@ -116,6 +119,8 @@ impl RabbitConfig {
 
         /// Sets whether the topology is declared, verified or left alone.
         topology_mode(mode: TopologyMode) => topology_mode = mode;
+        /// Sets the clock of the listeners' pauses and time-outs, for a test that moves it.
+        clock(clock: Clock) => clock = clock;
     }
 
     /// Sets the login, in place of any password file that was set before.
