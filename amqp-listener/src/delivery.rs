@@ -21,6 +21,7 @@ pub(crate) struct Job {
     pub(crate) defect: OnceLock<HandlerError>,
     /// Jobs with the same key run one at a time, in order.
     pub(crate) key: Option<u64>,
+    /// A time of the listener's clock.
     pub(crate) received: Instant,
     pub(crate) receipt: Arc<Receipt>,
     /// Set if this attempt took an `Acknowledgment`. It hears when that is used, and closes when it is dropped.

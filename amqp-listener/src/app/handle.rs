@@ -102,7 +102,8 @@ impl AppHandle {
     }
 
     /// Asks the broker, for each queue of each running listener, whether work is left. `None` is a subscription that
-    /// ended meanwhile. The test kit builds its wait for idleness on this. Cancelling it has no effect on the listeners.
+    /// ended meanwhile, or a paused or stopped listener that still holds a message. The test kit builds its wait for
+    /// idleness on this. Cancelling it has no effect on the listeners.
     pub async fn probe(&self) -> Vec<Option<Probe>> {
         futures::future::join_all(self.containers().iter().map(|container| container.probe())).await.concat()
     }

@@ -1,14 +1,13 @@
 //! The messages that wait for a handler, and the rules of who may run: concurrency, keys, batches and the breaker.
 
 use std::{
-    collections::{HashMap, VecDeque, hash_map::Entry},
+    collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
     time::Duration,
 };
 
-use amqp_core::time::deadline;
-use tokio::time::Instant;
+use amqp_core::Clock;
 
-use super::{breaker::Breaker, ledger::Ledger};
+use super::{breaker::Breaker, ledger::Ledger, pause::Pause, retries::Retries};
 use crate::{delivery::Job, listener::Plan};
 
 pub(super) struct Backlog {
@@ -16,12 +15,14 @@ pub(super) struct Backlog {
     /// Each key that is ready or running, with the jobs that wait behind it.
     keys: HashMap<u64, VecDeque<Job>>,
     batch: Option<(u16, Duration)>,
+    clock: Clock,
     running: u16,
     /// The size of the waiting bodies.
     pub(super) bytes: usize,
     pub(super) concurrency: u16,
     pub(super) dispatching: bool,
     pub(super) breaker: Breaker,
+    pub(super) retries: Retries,
     pub(super) work: Work,
 }
 
@@ -35,7 +36,7 @@ pub(super) struct Work {
 /// Why nothing could be taken.
 pub(super) enum Wait {
     ForChange,
-    Until(Instant),
+    For(Pause),
 }
 
 impl Backlog {
@@ -44,11 +45,13 @@ impl Backlog {
             ready: VecDeque::new(),
             keys: HashMap::new(),
             batch: plan.batch,
+            clock: plan.clock.clone(),
             running: 0,
             bytes: 0,
             concurrency: plan.concurrency,
             dispatching: false,
             breaker: Breaker::new(plan.breaker),
+            retries: Retries::default(),
             work: Work::default(),
         }
     }
@@ -77,7 +80,7 @@ impl Backlog {
 
     /// Whether the breaker holds anything back. Once its pause is over, the next message to come is tried at once.
     pub(super) fn is_throttled(&self) -> bool {
-        self.breaker.next_trial().is_some_and(|trial| !self.is_idle() || Instant::now() < trial)
+        self.breaker.pause().is_some_and(|pause| !self.is_idle() || !pause.is_over(self.clock.now()))
     }
 
     /// How many more handler calls could start now.
@@ -88,21 +91,52 @@ impl Backlog {
 
     /// Moves the jobs of one handler call into `jobs`. The caller then owes a [`Self::finish`].
     pub(super) fn take(&mut self, jobs: &mut Vec<Job>) -> Result<(), Wait> {
-        let Some(first) = self.ready.front().filter(|_| self.dispatching && self.running < self.concurrency) else {
-            return Err(Wait::ForChange);
-        };
-        let count = match (self.breaker.next_trial(), self.batch) {
-            (Some(_), _) if self.running > 0 => return Err(Wait::ForChange),
-            (Some(trial), _) if Instant::now() < trial => return Err(Wait::Until(trial)),
-            (None, Some((size, wait))) if self.ready.len() < size.into() && first.received.elapsed() < wait => {
-                return Err(Wait::Until(deadline(wait.saturating_sub(first.received.elapsed()))));
-            }
-            (None, Some((size, _))) => self.ready.len().min(size.into()),
-            _ => 1,
-        };
+        let count = self.next_call()?;
         jobs.extend(self.ready.drain(..count).inspect(|job| self.bytes -= job.message.body.len()));
         self.running += 1;
         Ok(())
+    }
+
+    /// How many jobs a handler call would get now.
+    fn next_call(&self) -> Result<usize, Wait> {
+        let Some(first) = self.ready.front().filter(|_| self.dispatching && self.running < self.concurrency) else {
+            return Err(Wait::ForChange);
+        };
+        let (count, pause) = match (self.breaker.pause(), self.batch) {
+            (Some(_), _) if self.running > 0 => return Err(Wait::ForChange),
+            (Some(pause), _) => (1, pause),
+            (None, None) => return Ok(1),
+            (None, Some((size, _))) if self.ready.len() >= size.into() => return Ok(size.into()),
+            (None, Some((_, wait))) => (self.ready.len(), Pause::new(first.received, wait)),
+        };
+        if pause.is_over(self.clock.now()) { Ok(count) } else { Err(Wait::For(pause)) }
+    }
+
+    /// If no handler runs, and none can start before a pause is over: the whole length of the shortest such pause.
+    pub(super) fn shortest_pause(&self) -> Option<Duration> {
+        if usize::from(self.running) > self.retries.slots_held() {
+            return None;
+        }
+        let mut pauses = Vec::from_iter(self.retries.pauses());
+        match self.next_call() {
+            Ok(_) => return None,
+            Err(Wait::For(pause)) => pauses.push(pause),
+            Err(Wait::ForChange) => {}
+        }
+        let now = self.clock.now();
+        if pauses.iter().any(|pause| pause.is_over(now)) {
+            return None;
+        }
+        pauses.iter().map(|pause| pause.length).min()
+    }
+
+    /// How many deliveries of one channel wait for a handler or for a retry.
+    pub(super) fn waiting_deliveries(&self, ledger: &Ledger) -> usize {
+        let jobs = self.ready.iter().chain(self.keys.values().flatten());
+        let receipts = jobs.map(|job| &job.receipt).chain(self.retries.receipts());
+        // The parts of a batch message share a tag.
+        let tags = receipts.filter(|receipt| receipt.belongs_to(ledger)).map(|receipt| receipt.tag());
+        tags.collect::<HashSet<_>>().len()
     }
 
     pub(super) fn finish(&mut self, keys: impl Iterator<Item = u64>) {
@@ -135,6 +169,6 @@ impl Backlog {
 
     pub(super) fn longest_wait(&self) -> Duration {
         let waiting = self.ready.iter().chain(self.keys.values().filter_map(VecDeque::front));
-        waiting.map(|job| job.received).min().map_or(Duration::ZERO, |oldest| oldest.elapsed())
+        waiting.map(|job| job.received).min().map_or(Duration::ZERO, |oldest| self.clock.now() - oldest)
     }
 }

@@ -1,15 +1,15 @@
 //! The circuit breaker: when everything fails, the fault is hardly the messages'.
 
-use std::time::Duration;
-
-use amqp_core::{CircuitBreaker, time::deadline};
+use amqp_core::CircuitBreaker;
 use tokio::time::Instant;
+
+use super::pause::Pause;
 
 pub(super) struct Breaker {
     policy: CircuitBreaker,
     failures_in_a_row: u32,
-    /// While it is open: the current pause, and when that ends.
-    open: Option<(Duration, Instant)>,
+    /// While it is open: the current pause.
+    open: Option<Pause>,
 }
 
 impl Breaker {
@@ -17,9 +17,9 @@ impl Breaker {
         Self { policy, failures_in_a_row: 0, open: None }
     }
 
-    /// While it is open, when the next trial may start.
-    pub(super) fn next_trial(&self) -> Option<Instant> {
-        self.open.map(|(_, until)| until)
+    /// While it is open, the pause before the next trial.
+    pub(super) fn pause(&self) -> Option<Pause> {
+        self.open
     }
 
     /// Returns whether this closed it.
@@ -29,17 +29,17 @@ impl Breaker {
     }
 
     /// Returns whether this opened it.
-    pub(super) fn failed(&mut self) -> bool {
+    pub(super) fn failed(&mut self, now: Instant) -> bool {
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
-        let pause = match self.open {
+        let length = match self.open {
             // This call began before the pause did, so it was no trial.
-            Some((_, until)) if Instant::now() < until => return false,
-            Some((pause, _)) => pause.saturating_mul(2).min(self.policy.max_pause),
+            Some(pause) if !pause.is_over(now) => return false,
+            Some(pause) => pause.length.saturating_mul(2).min(self.policy.max_pause),
             None if self.policy.failures > 0 && self.failures_in_a_row >= self.policy.failures => {
                 self.policy.first_pause
             }
             None => return false,
         };
-        self.open.replace((pause, deadline(pause))).is_none()
+        self.open.replace(Pause::new(now, length)).is_none()
     }
 }

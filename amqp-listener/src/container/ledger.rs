@@ -112,6 +112,10 @@ impl Receipt {
         drop(self.inbox.closed.subscribe().wait_for(|closed| *closed).await);
     }
 
+    pub(super) fn tag(&self) -> u64 {
+        self.tag
+    }
+
     pub(super) fn belongs_to(&self, ledger: &Ledger) -> bool {
         Arc::ptr_eq(&self.inbox, &ledger.inbox)
     }

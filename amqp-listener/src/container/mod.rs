@@ -10,9 +10,11 @@ mod intake;
 mod ledger;
 mod lifecycle;
 mod open_tags;
+mod pause;
 mod probe;
 mod recovery;
 mod reply;
+mod retries;
 mod session;
 mod subscription;
 mod telemetry;
@@ -160,7 +162,7 @@ impl Container {
     }
 
     fn count_exhaustion(&self) {
-        if self.backlog.lock().breaker.failed() {
+        if self.backlog.lock().breaker.failed(self.plan.clock.now()) {
             let (listener, failures) = (self.plan.id.clone(), self.plan.breaker.failures);
             tracing::error!(
                 listener,

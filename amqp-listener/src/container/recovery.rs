@@ -8,7 +8,7 @@ use amqp_transport::Settlement;
 use futures::FutureExt;
 use tracing::Instrument;
 
-use super::{Container, Receipt};
+use super::{Container, Phase, Receipt};
 use crate::{HandlerError, Recovered, delivery::Job};
 
 struct Failed {
@@ -57,7 +57,13 @@ impl Container {
         let _unhealthy = self.note_stuck(format!("cannot park a failed message: {reason}"));
         let keep_trying = async {
             let mut backoff = Backoff::default();
-            while self.rest(backoff.next_pause()).await && self.try_secure(&failed).await.is_err() {}
+            loop {
+                let halted = self.phase_when(|phase| phase != Phase::Running);
+                let is_halted = tokio::time::timeout(backoff.next_pause(), halted).await.is_ok();
+                if is_halted || self.try_secure(&failed).await.is_ok() {
+                    return;
+                }
+            }
         };
         tokio::select! {
             () = keep_trying => {}

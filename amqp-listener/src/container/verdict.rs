@@ -1,6 +1,6 @@
 //! What follows from one attempt at one message.
 
-use std::{sync::Arc, time::Duration};
+use std::{slice, sync::Arc, time::Duration};
 
 use amqp_core::Message;
 use amqp_template::RemoteError;
@@ -8,7 +8,7 @@ use amqp_transport::Settlement;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tracing::Instrument;
 
-use super::{Container, Phase};
+use super::{Container, Phase, retries::Slot};
 use crate::{Disposition, HandlerError, delivery::Job};
 
 /// How long a stopping listener waits for an `Acknowledgment` that has outlived its handler.
@@ -89,7 +89,9 @@ impl Container {
         let conclusion =
             if used { self.after_settling(job, reply).await } else { self.fail(job, token_dropped()).await };
         match conclusion {
-            Conclusion::Again(job, pause) if self.rest(pause).await => self.enqueue(vec![*job]),
+            Conclusion::Again(job, pause) if self.wait_to_retry(slice::from_ref(&job), pause, Slot::Released).await => {
+                self.enqueue(vec![*job]);
+            }
             Conclusion::Exhausted => self.count_exhaustion(),
             Conclusion::Succeeded if self.backlog.lock().breaker.succeeded() => self.breaker_closed(),
             _ => {}
@@ -143,16 +145,6 @@ impl Container {
         } else {
             self.recover(job, &error).await;
         }
-    }
-
-    /// Pauses between two attempts. `false` if the listener is to stop, and the message to go back instead.
-    pub(super) async fn rest(&self, pause: Duration) -> bool {
-        // Even a timer of no length waits for the next millisecond.
-        if pause.is_zero() {
-            tokio::task::coop::consume_budget().await;
-            return *self.phase.borrow() == Phase::Running;
-        }
-        tokio::time::timeout(pause, self.phase_when(|phase| phase != Phase::Running)).await.is_err()
     }
 }
 

@@ -11,7 +11,7 @@ use amqp_transport::Settlement;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Container, Phase, backlog::Wait, telemetry, verdict::Conclusion};
+use super::{Container, Phase, backlog::Wait, retries::Slot, telemetry, verdict::Conclusion};
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
 /// A worker whose handler never waits lets other tasks run this often, so that its acks go out.
@@ -61,7 +61,7 @@ impl Worker {
                 Ok(()) => return true,
                 Err(_) if *container.phase.borrow() == Phase::Stopped => return false,
                 Err(Wait::ForChange) => changed.await,
-                Err(Wait::Until(time)) => drop(tokio::time::timeout_at(time, changed).await),
+                Err(Wait::For(pause)) => drop(container.plan.clock.timeout_at(pause.end, changed).await),
             }
         }
     }
@@ -126,7 +126,7 @@ impl Worker {
             if exhausted && !succeeded {
                 container.count_exhaustion();
             }
-            if again.is_empty() || !Box::pin(container.rest(longest_pause)).await {
+            if again.is_empty() || !Box::pin(container.wait_to_retry(&again, longest_pause, Slot::Held)).await {
                 return succeeded;
             }
             (*jobs, started) = (again, Instant::now());

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
+use amqp_core::time::deadline;
 use async_trait::async_trait;
 use futures::{FutureExt, future::poll_immediate};
 
@@ -47,6 +48,9 @@ impl<'a> Next<'a> {
     /// Runs them. A panic or a time-out of the handler comes back as an error.
     pub async fn run(self) -> HandlerResult {
         let Self { delivery, rest } = self;
+        let clock = &delivery.plan.clock;
+        // Read before the call begins, so that an advance counts as soon as a test can see that the handler runs.
+        let advanced = clock.advanced();
         let call = match rest.split_first() {
             Some((middleware, rest)) => middleware.handle(delivery, Self { delivery, rest }),
             None => match delivery.jobs.iter().find_map(|job| job.defect.get()) {
@@ -60,12 +64,17 @@ impl<'a> Next<'a> {
             (Some(ended), _) => ended,
             (_, None) => call.await,
             (_, Some(limit)) => {
-                // The innermost limit is the first to pass, so middleware sees the handler's time-out.
-                let allowed = limit.saturating_add(limit / 10 * rest.len() as u32);
-                match tokio::time::timeout(allowed, &mut call).await {
-                    Ok(ended) => ended,
-                    Err(_) if delivery.job.blocks.load(Ordering::Relaxed) => call.await,
-                    Err(_) => return Err(HandlerError::retry(format!("the handler timed out after {limit:?}"))),
+                let mut ended = clock.timeout_at(deadline(limit) + advanced, &mut call).await;
+                if ended.is_none() && !rest.is_empty() {
+                    // Middleware gets more time, to act on the handler's time-out. That time starts only now, so
+                    // that one advance does not end both.
+                    let extra = (limit / 10).saturating_mul(rest.len() as u32);
+                    ended = clock.timeout_at(clock.deadline(extra), &mut call).await;
+                }
+                match ended {
+                    Some(ended) => ended,
+                    None if delivery.job.blocks.load(Ordering::Relaxed) => call.await,
+                    None => return Err(HandlerError::retry(format!("the handler timed out after {limit:?}"))),
                 }
             }
         };

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use amqp_core::{
-    AckMode, CircuitBreaker, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig,
+    AckMode, CircuitBreaker, Clock, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig,
     RetryPolicy, Table, Topology, Value,
 };
 use amqp_template::{RabbitTemplate, SharedParts};
@@ -38,6 +38,7 @@ pub(crate) struct Plan {
     pub(crate) batch: Option<(u16, Duration)>,
     pub(crate) key_of: Option<KeyOf>,
     pub(crate) runtime: Handle,
+    pub(crate) clock: Clock,
 
     pub(crate) after_receive: Vec<Box<dyn MessagePostProcessor>>,
     pub(crate) de_batching: bool,
@@ -128,6 +129,7 @@ impl Plan {
             batch: needs.batch.then_some(batch),
             key_of: listener.key_of,
             runtime: listener.runtime.unwrap_or_else(Handle::current),
+            clock: config.clock.clone(),
             after_receive: listener.after_receive,
             de_batching: settings.de_batching.unwrap_or(true),
             template: template.clone(),

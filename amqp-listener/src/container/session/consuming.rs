@@ -4,7 +4,6 @@ use std::{pin::pin, time::Duration};
 
 use amqp_core::{BrokerError, time::deadline};
 use amqp_transport::Delivery;
-use tokio::time::Instant;
 
 use super::{
     Pacing, Session, StreamCursor,
@@ -95,7 +94,7 @@ impl Session {
 
     /// Admits `first`, and what has arrived behind it.
     fn admit_arrived(&mut self, first: Delivery) {
-        let now = Instant::now();
+        let now = self.container.plan.clock.now();
         let mut jobs = Vec::new();
         let mut bytes = 0;
         let mut next = Some(first);
@@ -124,8 +123,21 @@ impl Session {
         }
         // A stream keeps the messages that have been read.
         let is_empty = ready == 0 || self.stream.is_some();
-        self.probe.drained = is_empty && self.in_flight == 0 && self.container.backlog.lock().is_idle();
+        self.update_probe(is_empty);
         waiting.into_iter().for_each(|answer| _ = answer.send(self.probe));
         Ok(())
+    }
+
+    fn update_probe(&mut self, is_queue_empty: bool) {
+        let backlog = self.container.backlog.lock();
+        self.probe.drained = is_queue_empty && self.in_flight == 0 && backlog.is_idle();
+        if !self.container.plan.clock.can_advance() {
+            return;
+        }
+        let expects_more = !is_queue_empty && self.in_flight < self.prefetch.into();
+        // A delivery that does not wait is with a handler, an `Acknowledgment`, a reply or the recoverer.
+        let all_wait = backlog.waiting_deliveries(&self.ledger) == self.in_flight;
+        self.probe.waits_for = if all_wait && !expects_more { backlog.shortest_pause() } else { None };
+        self.probe.progress = backlog.work.messages + backlog.retries.begun;
     }
 }

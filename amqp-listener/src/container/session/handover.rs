@@ -2,7 +2,6 @@
 
 use amqp_core::BrokerError;
 use amqp_transport::{Consumer, Delivery};
-use tokio::time::Instant;
 
 use super::Session;
 use crate::container::{
@@ -44,7 +43,8 @@ impl Session {
             self.hand_back(arrived);
         } else {
             let mut jobs = Vec::new();
-            arrived.into_iter().for_each(|delivery| self.admit(delivery, Instant::now(), &mut jobs));
+            let now = self.container.plan.clock.now();
+            arrived.into_iter().for_each(|delivery| self.admit(delivery, now, &mut jobs));
             self.container.enqueue(jobs);
         }
         self.flush();

@@ -60,7 +60,7 @@ impl Session {
         }
         let ledger = Ledger::new(Some(channel.status()));
         let stream = is_stream.then(StreamCursor::default);
-        let probe = Probe { drained: false, has_given_back: false, opened: Instant::now(), last_tag: 0 };
+        let probe = Probe::new(Instant::now());
         Ok(Self {
             container,
             queue: queue.into(),

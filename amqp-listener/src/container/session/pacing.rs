@@ -46,7 +46,7 @@ impl Pacing {
             if fitting - least <= (current - least) / 2 {
                 self.lowered = Some(fitting).filter(|fitting| *fitting < wanted);
             }
-        } else if self.is_lowered() && messages > 0 && backlog.breaker.next_trial().is_none() {
+        } else if self.is_lowered() && messages > 0 && backlog.breaker.pause().is_none() {
             let per_handler = messages as f64 * Self::period(plan).div_duration_f64(time);
             let fitting = with_room_for(per_handler * f64::from(backlog.concurrency) / plan.queues.len() as f64);
             if fitting >= current.saturating_mul(2).min(wanted) && backlog.longest_wait() < Self::period(plan) {

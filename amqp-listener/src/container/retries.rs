@@ -1,0 +1,79 @@
+//! The pause before an in-process retry, and the record by which a probe tells that pause from work.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use super::{Container, Phase, Receipt, pause::Pause};
+use crate::delivery::Job;
+
+/// Whether a retry keeps one of the listener's concurrency slots while it waits.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Slot {
+    Held,
+    Released,
+}
+
+/// The retries that wait.
+#[derive(Default)]
+pub(super) struct Retries {
+    waiting: HashMap<u64, Retry>,
+    /// How many have begun to wait since the start. Each is filed under its number.
+    pub(super) begun: u64,
+}
+
+struct Retry {
+    pause: Pause,
+    slot: Slot,
+    receipts: Vec<Arc<Receipt>>,
+}
+
+impl Retries {
+    pub(super) fn slots_held(&self) -> usize {
+        self.waiting.values().filter(|retry| retry.slot == Slot::Held).count()
+    }
+
+    pub(super) fn pauses(&self) -> impl Iterator<Item = Pause> {
+        self.waiting.values().map(|retry| retry.pause)
+    }
+
+    pub(super) fn receipts(&self) -> impl Iterator<Item = &Arc<Receipt>> {
+        self.waiting.values().flat_map(|retry| &retry.receipts)
+    }
+}
+
+/// Keeps a retry on record until it is dropped.
+struct Recorded<'a> {
+    container: &'a Container,
+    number: u64,
+}
+
+impl<'a> Recorded<'a> {
+    fn new(container: &'a Container, jobs: &[Job], pause: Pause, slot: Slot) -> Self {
+        let receipts = jobs.iter().map(|job| job.receipt.clone()).collect();
+        let retries = &mut container.backlog.lock().retries;
+        retries.begun += 1;
+        retries.waiting.insert(retries.begun, Retry { pause, slot, receipts });
+        Self { container, number: retries.begun }
+    }
+}
+
+impl Drop for Recorded<'_> {
+    fn drop(&mut self) {
+        self.container.backlog.lock().retries.waiting.remove(&self.number);
+    }
+}
+
+impl Container {
+    /// Pauses between two attempts. `false` if the listener is to stop, and the messages to go back instead.
+    pub(super) async fn wait_to_retry(&self, jobs: &[Job], length: Duration, slot: Slot) -> bool {
+        // Even a timer of no length waits for the next millisecond.
+        if length.is_zero() {
+            tokio::task::coop::consume_budget().await;
+            return *self.phase.borrow() == Phase::Running;
+        }
+        let clock = &self.plan.clock;
+        let pause = Pause::new(clock.now(), length);
+        // A probe reports no pause of a clock that cannot be advanced.
+        let _recorded = clock.can_advance().then(|| Recorded::new(self, jobs, pause, slot));
+        clock.timeout_at(pause.end, self.phase_when(|phase| phase != Phase::Running)).await.is_none()
+    }
+}
