@@ -30,7 +30,7 @@ impl Rabbit {
             (connection.credentials, connection.credentials_provider) = (here.credentials, None);
             connection.password_file = None;
             connection.external_auth = here.external_auth;
-            config
+            config.clock(self.config().clock)
         });
         Ok(self.adopt(app.start().await?))
     }

@@ -8,6 +8,10 @@ use amqp_broker::BrokerBuilder;
 ///
 /// A test that takes one always runs on the bundled broker. The kit holds a share too, so that the broker is still
 /// there for the report of a failure.
+///
+/// On the test's own broker, [`advance`](super::BrokerHandle::advance) also moves the [`Clock`](crate::Clock) of the
+/// test's listeners. Call [`idle`](super::Rabbit::idle) first: a handler that is running is cancelled if the advance
+/// passes its time-out.
 #[derive(Clone, Debug)]
 pub struct Broker(Arc<amqp_broker::Broker>);
 

@@ -6,7 +6,7 @@ use amqp_template::SharedParts;
 use parking_lot::Mutex;
 
 use super::{Broker, TestApp, calls::Calls, environment::Environment, waiting::DEFAULT_TIMEOUT};
-use crate::{RabbitAdmin, RabbitConfig, RabbitTemplate, Topology};
+use crate::{Clock, RabbitAdmin, RabbitConfig, RabbitTemplate, Topology};
 
 /// A test's own, empty broker or virtual host, and the helpers that work on it. Cheap to clone.
 #[derive(Clone)]
@@ -24,8 +24,14 @@ pub(super) struct Shared {
 }
 
 impl Rabbit {
-    pub(super) fn new(environment: &Environment) -> Self {
-        let template = RabbitTemplate::new(environment.config.clone()).expect("the environment's URL has been checked");
+    /// A test that cannot advance the clock keeps the real one, and so behaves the same on any broker.
+    pub(super) fn new(environment: &Environment, can_advance: bool) -> Self {
+        let clock = match environment.broker() {
+            Some(broker) if can_advance => Clock::ahead_by(broker.watch_advanced()),
+            _ => Clock::default(),
+        };
+        let config = environment.config.clone().clock(clock);
+        let template = RabbitTemplate::new(config).expect("the environment's URL has been checked");
         let shared = Shared {
             url: environment.url.clone(),
             template,
@@ -36,7 +42,8 @@ impl Rabbit {
         Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT }
     }
 
-    /// Default settings that lead to this test's broker.
+    /// Default settings that lead to this test's broker. In a test that takes [`Broker`], their [`Clock`] follows
+    /// [`advance`](super::BrokerHandle::advance).
     pub fn config(&self) -> RabbitConfig {
         self.shared.template.connections().config().clone()
     }

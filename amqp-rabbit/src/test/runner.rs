@@ -106,7 +106,7 @@ impl RabbitTest {
         let runtime = runtime.enable_all().build().expect("cannot start a tokio runtime");
 
         let (ended, report) = runtime.block_on(async {
-            let rabbit = Rabbit::new(&environment);
+            let rabbit = Rabbit::new(&environment, F::NEEDS_BUNDLED_BROKER);
             // Boxed, since a long test's future can be too large to move around on a test thread's stack.
             let mut running = AssertUnwindSafe(Box::pin(test.call(&rabbit))).catch_unwind();
             let ended = timeout(self.timeout, &mut running).await;

@@ -1,5 +1,6 @@
 //! The test kit itself.
 
+mod clock;
 mod expectations;
 mod idle;
 mod isolation;

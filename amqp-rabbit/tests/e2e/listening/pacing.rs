@@ -57,7 +57,7 @@ async fn an_anonymous_queue_survives_the_change(rabbit: Rabbit) -> anyhow::Resul
 #[rabbit_test]
 async fn handlers_that_take_minutes_never_meet_the_ack_time_out(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
     let (listener, mut puppet) = puppet();
-    let app = start(&rabbit, listener.max_wait(60 * MS)).await?;
+    let app = start(&rabbit, listener.max_wait(60 * MS).timeout(HOUR)).await?;
     let mut events = app.events();
     send(&rabbit, 0..100).await;
 
