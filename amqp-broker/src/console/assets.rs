@@ -18,8 +18,8 @@ pub(super) fn router() -> Router {
         "text/css; charset=utf-8": "base.css", "pages.css";
         "text/javascript; charset=utf-8":
             "actions.js", "api.js", "app.js", "bindings.js", "connections.js", "dialog.js", "dom.js", "exchanges.js",
-            "format.js", "graph.js", "journeys.js", "layout.js", "map.js", "messages.js", "overview.js", "queues.js",
-            "store.js", "widgets.js";
+            "format.js", "graph.js", "input.js", "journeys.js", "json.js", "layout.js", "map.js", "messages.js",
+            "overview.js", "publish.js", "queues.js", "store.js", "widgets.js";
     };
     files.into_iter().chain([page]).fold(Router::new(), |router, (path, media_type, text)| {
         router.route(path, get(move || async move { ([(CONTENT_TYPE, media_type)], text) }))

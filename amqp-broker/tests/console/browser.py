@@ -10,6 +10,7 @@ import unittest
 
 from harness import PageTest
 from page_basics import Basics
+from page_forms import Forms
 from page_picture import Picture
 from playwright.sync_api import expect, sync_playwright
 

@@ -1,61 +1,42 @@
-// Everything that changes the broker, each as a dialog.
+// The dialogs that declare, bind and remove things, and move the clock.
 
-import { api, exchangeId, path } from './api.js';
-import { checkbox, confirmAction, field, input, jsonField, openDialog, parseObject, row, select } from './dialog.js';
+import { api, exchangeId, loadState, path } from './api.js';
+import {
+  checkbox,
+  confirmAction,
+  exchangeChoices,
+  field,
+  input,
+  jsonField,
+  openDialog,
+  row,
+  select,
+  wholeNumber,
+} from './dialog.js';
 import { h } from './dom.js';
 import * as format from './format.js';
+import { merge, readObject, readWholeNumber } from './input.js';
+import { isSameJson } from './json.js';
 import { store } from './store.js';
 
-const exchangeChoices = (keep) =>
-  store.state.exchanges.filter(keep).map(({ name }) => [name, format.exchangeName(name)]);
-const withoutBlanks = (table) => Object.fromEntries(Object.entries(table).filter(([, value]) => value !== ''));
-const numberOrBlank = (text) => text && Number(text);
-const wholeNumber = (name) => input(name, { type: 'number', min: 0, step: 1 });
-
-export function publish(exchange = '', routingKey = '') {
-  openDialog({
-    title: 'Publish a message',
-    action: 'Publish',
-    fields: [
-      row(
-        field(
-          'Exchange',
-          select(
-            'exchange',
-            exchangeChoices((x) => !x.internal),
-            exchange,
-          ),
-        ),
-        field('Routing key', input('routing_key', { value: routingKey })),
-      ),
-      field('Body', h('textarea', { name: 'payload', rows: 6, spellcheck: 'false', placeholder: '{"id": 1}' })),
-      row(
-        field('Content type', input('content_type', { value: 'application/json' })),
-        field('Message id', input('message_id')),
-        field('Expiration (ms)', wholeNumber('expiration')),
-      ),
-      jsonField('Headers', 'headers', { tenant: 'acme' }),
-      jsonField('Other properties', 'properties', { priority: 5, reply_to: 'replies' }),
-      checkbox('persistent', 'Persistent', true),
-    ],
-    async submit({ exchange, routing_key, payload, content_type, message_id, expiration, persistent, ...json }) {
-      const properties = {
-        ...withoutBlanks({ content_type, message_id, expiration }),
-        delivery_mode: persistent ? 2 : 1,
-        headers: parseObject('Headers', json.headers),
-        ...parseObject('Other properties', json.properties),
-      };
-      const body = { routing_key, payload, payload_encoding: 'string', properties };
-      const { routed } = await api('POST', path`exchanges/${store.vhost}/${exchangeId(exchange)}/publish`, body);
-      return routed ? 'Published' : 'Published, but it matched no queue or a full one refused it';
-    },
-  });
+/** The broker accepts a second declaration that differs in arguments it does not know, and keeps the first. */
+async function declare(vhost, kind, name, settings) {
+  const state = await loadState(vhost);
+  const existing = state[`${kind}s`].find((item) => item.name === name);
+  await api('PUT', path`${kind}s/${vhost}/${name}`, settings);
+  if (!existing) return `Declared ${kind} ${name}`;
+  const news = `The ${kind} ${name} exists already`;
+  const isIgnored = (key) => !isSameJson(settings.arguments[key], existing.arguments[key]);
+  const ignored = Object.keys(settings.arguments).filter(isIgnored);
+  if (ignored.length > 0) throw new Error(`${news}, so the broker did not apply ${ignored.join(', ')}.`);
+  return news;
 }
 
 export function declareQueue() {
+  const { vhost, exchanges } = store.state;
   const deadLetterChoices = [
     ['', 'None'],
-    ...exchangeChoices(() => true).map(([name, label]) => [exchangeId(name), label]),
+    ...exchangeChoices(exchanges).map(([name, label]) => [exchangeId(name), label]),
   ];
   openDialog({
     title: 'New queue',
@@ -79,24 +60,23 @@ export function declareQueue() {
       jsonField('Other arguments', 'more', { 'x-max-priority': 5 }),
       row(checkbox('durable', 'Durable', true), checkbox('auto_delete', 'Delete with its last consumer')),
     ],
-    async submit({ name, type, ttl, length, dlx, key, more, durable, auto_delete }) {
-      const settings = {
-        ...withoutBlanks({ 'x-queue-type': type, 'x-dead-letter-routing-key': key }),
-        ...withoutBlanks({ 'x-message-ttl': numberOrBlank(ttl), 'x-max-length': numberOrBlank(length) }),
-        ...(dlx && { 'x-dead-letter-exchange': dlx === exchangeId('') ? '' : dlx }),
-        ...parseObject('Other arguments', more),
+    submit({ name, type, ttl, length, dlx, key, more, durable, auto_delete }) {
+      const fields = {
+        'x-queue-type': type,
+        'x-message-ttl': readWholeNumber('Message TTL', ttl),
+        'x-max-length': readWholeNumber('Maximum length', length),
+        'x-dead-letter-exchange': dlx === exchangeId('') ? '' : dlx || undefined,
+        'x-dead-letter-routing-key': key || undefined,
       };
-      await api('PUT', path`queues/${store.vhost}/${name}`, {
-        durable: !!durable,
-        auto_delete: !!auto_delete,
-        arguments: settings,
-      });
-      return `Declared queue ${name}`;
+      const others = readObject('Other arguments', more);
+      const merged = merge(fields, 'Other arguments', others, { 'x-queue-type': 'classic' });
+      return declare(vhost, 'queue', name, { durable: !!durable, auto_delete: !!auto_delete, arguments: merged });
     },
   });
 }
 
 export function declareExchange() {
+  const { vhost } = store.state;
   const types = ['direct', 'topic', 'fanout', 'headers', 'x-consistent-hash', 'x-delayed-message'];
   openDialog({
     title: 'New exchange',
@@ -119,22 +99,18 @@ export function declareExchange() {
         checkbox('internal', 'Internal'),
       ),
     ],
-    async submit({ name, type, more, durable, auto_delete, internal }) {
+    submit({ name, type, more, durable, auto_delete, internal }) {
       const flags = { durable: !!durable, auto_delete: !!auto_delete, internal: !!internal };
-      await api('PUT', path`exchanges/${store.vhost}/${name}`, {
-        type,
-        ...flags,
-        arguments: parseObject('Arguments', more),
-      });
-      return `Declared exchange ${name}`;
+      return declare(vhost, 'exchange', name, { type, ...flags, arguments: readObject('Arguments', more) });
     },
   });
 }
 
 export function bind({ source, queue }) {
-  const sources = exchangeChoices(({ name }) => name !== '');
+  const { vhost, exchanges, queues } = store.state;
+  const sources = exchangeChoices(exchanges.filter(({ name }) => name !== ''));
   const destinations = [
-    ...store.state.queues.map(({ name }) => [path`q/${name}`, `queue ${name}`]),
+    ...queues.map(({ name }) => [path`q/${name}`, `queue ${name}`]),
     ...sources.map(([name]) => [path`e/${name}`, `exchange ${name}`]),
   ];
   openDialog({
@@ -152,8 +128,8 @@ export function bind({ source, queue }) {
       jsonField('Arguments', 'more', { 'x-match': 'all', tenant: 'acme' }),
     ],
     async submit({ source, destination, routing_key, more }) {
-      const body = { routing_key, arguments: parseObject('Arguments', more) };
-      await api('POST', path`bindings/${store.vhost}/e/${source}/` + destination, body);
+      const body = { routing_key, arguments: readObject('Arguments', more) };
+      await api('POST', path`bindings/${vhost}/e/${source}/` + destination, body);
       return 'Bound';
     },
   });

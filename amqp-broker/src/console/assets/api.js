@@ -1,5 +1,7 @@
 // Calls to the broker's HTTP API, with the login that this tab keeps.
 
+import { parseJson } from './json.js';
+
 const LOGIN = 'amqp-broker.login';
 
 export class ApiError extends Error {
@@ -34,12 +36,10 @@ export async function api(method, url, body, login = sessionStorage.getItem(LOGI
     signal: AbortSignal.timeout(30_000),
   });
   const isJson = response.headers.get('content-type')?.includes('json');
-  const answer = isJson ? JSON.parse(await response.text(), keepLargeIntegers) : await response.text();
+  const answer = isJson ? parseJson(await response.text()) : await response.text();
   if (!response.ok) throw new ApiError(response.status, answer.reason ?? (answer || response.statusText));
   return answer;
 }
 
-/** A 64-bit id in a header would lose its last digits as a JavaScript number. */
-function keepLargeIntegers(_key, value, context) {
-  return Number.isInteger(value) && !Number.isSafeInteger(value) && context ? context.source : value;
-}
+/** Everything about a virtual host. For one that does not exist, or for null, the broker describes its first. */
+export const loadState = (vhost) => api('GET', vhost === null ? 'console/state' : path`console/state?vhost=${vhost}`);

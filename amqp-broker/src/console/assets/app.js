@@ -1,6 +1,6 @@
 // Signs in, picks the page from the address, and keeps it up to date.
 
-import { advanceClock, publish } from './actions.js';
+import { advanceClock } from './actions.js';
 import { api, isSignedIn, path, signIn, signOut } from './api.js';
 import { connectionList } from './connections.js';
 import { field, form, input } from './dialog.js';
@@ -9,6 +9,7 @@ import { exchangeList, exchangePage } from './exchanges.js';
 import * as format from './format.js';
 import { journeyList, journeyPage } from './journeys.js';
 import { overview } from './overview.js';
+import { publish } from './publish.js';
 import { queueList, queuePage } from './queues.js';
 import { remember, selectVhost, store } from './store.js';
 import { badge, button, icon } from './widgets.js';

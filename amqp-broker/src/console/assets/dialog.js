@@ -1,12 +1,15 @@
 // Modal forms. A refusal is shown in the form, which keeps what was typed.
 
 import { h } from './dom.js';
+import * as format from './format.js';
 import { refresh } from './store.js';
 import { button, toast } from './widgets.js';
 
 export const field = (label, control, hint) => h('label.field', h('span', label), control, hint && h('small', hint));
 export const input = (name, attributes) =>
   h('input', { name, autocomplete: 'off', spellcheck: 'false', ...attributes });
+/** Not `type=number`, which rounds large numbers when it steps and ignores some of what is typed. */
+export const wholeNumber = (name) => input(name, { inputmode: 'numeric' });
 export const checkbox = (name, label, checked) => h('label.check', input(name, { type: 'checkbox', checked }), label);
 export const row = (...fields) => h('.row', fields);
 
@@ -19,20 +22,10 @@ export function select(name, choices, chosen) {
   );
 }
 
+export const exchangeChoices = (exchanges) => exchanges.map(({ name }) => [name, format.exchangeName(name)]);
+
 export function jsonField(label, name, example) {
   return field(label, h('textarea', { name, rows: 2, spellcheck: 'false', placeholder: JSON.stringify(example) }));
-}
-
-export function parseObject(label, text) {
-  let value;
-  try {
-    value = JSON.parse(text.trim() || '{}');
-  } catch (error) {
-    throw new Error(`${label}: ${error.message}`);
-  }
-  if (value === null || typeof value !== 'object' || Array.isArray(value))
-    throw new Error(`${label}: expected a JSON object`);
-  return value;
 }
 
 /** A form whose `submit` gets the values by name and whose failure appears above the buttons. */

@@ -6,6 +6,7 @@ import { bindingTable } from './bindings.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
+import { publish } from './publish.js';
 import { matchesFilter, rateOf } from './store.js';
 import {
   badge,
@@ -78,7 +79,7 @@ export const exchangePage = {
     return [
       heading(
         [h('span.title', format.exchangeName(name)), features(exchange)],
-        !exchange.internal && button([icon('send'), 'Publish here'], () => actions.publish(name)),
+        !exchange.internal && button([icon('send'), 'Publish here'], () => publish(name)),
         !isBuiltIn(exchange) && button('Delete', () => actions.deleteExchange(exchange), 'danger'),
       ),
       h(

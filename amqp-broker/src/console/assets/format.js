@@ -30,7 +30,14 @@ export function duration(ms) {
   return `${Math.floor(ms / size)} ${unit}${rest ? ` ${rest} ${next[0]}` : ''}`;
 }
 
-export const valueText = (value) => (typeof value === 'string' && value ? value : JSON.stringify(value));
+const LOOKS_LIKE_JSON = /^(-?\d[\d.eE+-]*|true|false|null|)$/;
+
+/** The value of a header or an argument. Text has quotes only where it could be taken for another type. */
+export function valueText(value) {
+  const isPlainText = typeof value === 'string' && !LOOKS_LIKE_JSON.test(value);
+  return isPlainText ? value : JSON.stringify(value);
+}
+
 export const tableText = (table) =>
   Object.entries(table)
     .map(([key, value]) => `${key}=${valueText(value)}`)

@@ -9,6 +9,7 @@ import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
 import { byName } from './layout.js';
 import { messageList } from './messages.js';
+import { publish } from './publish.js';
 import { matchesFilter, rateOf, store } from './store.js';
 import {
   badge,
@@ -67,7 +68,7 @@ const COLUMNS = [
 
 /** The four figures of a virtual host or a queue. `key` names its history. */
 export function trafficTiles(subject, key, readyNote) {
-  const { publish, deliver_get } = subject.message_stats;
+  const totals = subject.message_stats;
   const consumers = subject.consumers.length ?? subject.consumers;
   return [
     tile('Ready', format.count(subject.messages_ready), readyNote, sparkline(key, 'ready')),
@@ -80,13 +81,13 @@ export function trafficTiles(subject, key, readyNote) {
     tile(
       'Incoming',
       format.rate(rateOf(subject, 'publish')),
-      `${format.count(publish)} in all`,
+      `${format.count(totals.publish)} in all`,
       sparkline(key, 'publish'),
     ),
     tile(
       'Delivered',
       format.rate(rateOf(subject, 'deliver_get')),
-      `${format.count(deliver_get)} in all`,
+      `${format.count(totals.deliver_get)} in all`,
       sparkline(key, 'deliver'),
     ),
   ];
@@ -139,7 +140,7 @@ export const queuePage = {
     return [
       heading(
         [h('span.title', name), features(queue)],
-        button([icon('send'), 'Publish here'], () => actions.publish('', name)),
+        button([icon('send'), 'Publish here'], () => publish('', name)),
         button('Purge', () => actions.purge(queue), 'danger'),
         button('Delete', () => actions.deleteQueue(queue), 'danger'),
       ),

@@ -26,7 +26,7 @@ export function selectVhost(vhost) {
   Object.assign(store, { vhost, history: new Map() });
 }
 
-export const rateOf = (subject, name) => subject.message_stats?.[`${name}_details`]?.rate ?? 0;
+export const rateOf = (subject, name) => Number(subject.message_stats?.[`${name}_details`]?.rate ?? 0);
 
 export function matchesFilter(...texts) {
   return texts.some((text) => text?.toLowerCase().includes(store.filter.trim().toLowerCase()));
