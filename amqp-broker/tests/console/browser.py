@@ -12,6 +12,8 @@ from harness import PageTest
 from page_basics import Basics
 from page_forms import Forms
 from page_picture import Picture
+from page_updates import Updates
+from page_vhosts import Vhosts
 from playwright.sync_api import expect, sync_playwright
 
 QUIET_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -72,6 +72,11 @@ class PageTest(unittest.TestCase):
         self.page.locator("tbody").get_by_role("link", name=name, exact=True).click()
         expect(self.page.locator("h1 .title")).to_have_text(name)
 
+    def choose_vhost(self, name):
+        shown = self.page.locator("main").element_handle()
+        self.page.get_by_label("Virtual host").select_option(value=name)
+        shown.wait_for_element_state("hidden")
+
     def submit(self, action, **fields):
         dialog = self.page.get_by_role("dialog")
         for name, value in fields.items():

@@ -1,18 +1,7 @@
-// The dialogs that declare, bind and remove things, and move the clock.
+// The dialogs that declare, bind and move the clock.
 
 import { api, exchangeId, loadState, path } from './api.js';
-import {
-  checkbox,
-  confirmAction,
-  exchangeChoices,
-  field,
-  input,
-  jsonField,
-  openDialog,
-  row,
-  select,
-  wholeNumber,
-} from './dialog.js';
+import { checkbox, exchangeChoices, field, input, jsonField, openDialog, row, select, wholeNumber } from './dialog.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { merge, readObject, readWholeNumber } from './input.js';
@@ -40,6 +29,7 @@ export function declareQueue() {
   ];
   openDialog({
     title: 'New queue',
+    vhost,
     action: 'Declare',
     fields: [
       row(
@@ -80,6 +70,7 @@ export function declareExchange() {
   const types = ['direct', 'topic', 'fanout', 'headers', 'x-consistent-hash', 'x-delayed-message'];
   openDialog({
     title: 'New exchange',
+    vhost,
     action: 'Declare',
     fields: [
       row(
@@ -115,6 +106,7 @@ export function bind({ source, queue }) {
   ];
   openDialog({
     title: 'New binding',
+    vhost,
     action: 'Bind',
     fields: [
       row(
@@ -158,43 +150,4 @@ export function advanceClock() {
       return `Advanced by ${format.duration(milliseconds)}`;
     },
   });
-}
-
-function remove(action, consequence, url, done, nextPage) {
-  confirmAction(action, consequence, async () => {
-    await api('DELETE', url);
-    if (nextPage) location.hash = nextPage;
-    return done;
-  });
-}
-
-export function purge({ name, messages_ready }) {
-  const consequence = `This discards ${format.plural(messages_ready, 'ready message')} in ${name}.`;
-  remove('Purge', consequence, path`queues/${store.vhost}/${name}/contents`, `Purged ${name}`);
-}
-
-export function deleteQueue({ name, messages }) {
-  const consequence = `This deletes ${name} with ${format.plural(messages, 'message')}, and cancels its consumers.`;
-  remove('Delete queue', consequence, path`queues/${store.vhost}/${name}`, `Deleted ${name}`, '#/queues');
-}
-
-export function deleteExchange({ name }) {
-  const consequence = `This deletes ${name} and its bindings.`;
-  remove('Delete exchange', consequence, path`exchanges/${store.vhost}/${name}`, `Deleted ${name}`, '#/exchanges');
-}
-
-export function unbind({ source, destination, destination_type, properties_key }) {
-  const url = path`bindings/${store.vhost}/e/${source}/${destination_type[0]}/${destination}/${properties_key}`;
-  remove('Unbind', `This binding will no longer route from ${source} to ${destination}.`, url, 'Unbound');
-}
-
-export function closeConnection({ name }) {
-  const consequence =
-    'The client is told that its connection was forced closed. Its unacknowledged messages are requeued.';
-  remove('Close connection', consequence, path`connections/${name}`, 'Closed');
-}
-
-export function dropConnections() {
-  const consequence = 'Every client of every virtual host loses its socket without a word, as in a network failure.';
-  remove('Drop all connections', consequence, 'console/connections', 'Dropped');
 }

@@ -3,6 +3,9 @@
 import { parseJson } from './json.js';
 
 const LOGIN = 'amqp-broker.login';
+const TIMEOUT_MS = 30_000;
+/** After this long without an answer, the page says that it waits. */
+export const SLOW_MS = 2000;
 
 export class ApiError extends Error {
   constructor(status, reason) {
@@ -29,11 +32,15 @@ export function path(parts, ...values) {
 export const exchangeId = (name) => name || 'amq.default';
 
 export async function api(method, url, body, login = sessionStorage.getItem(LOGIN)) {
-  const response = await fetch(`api/${url}`, {
+  const request = {
     method,
     headers: { authorization: `Basic ${login}`, 'content-type': 'application/json' },
     body: body === undefined ? undefined : JSON.stringify(body),
-    signal: AbortSignal.timeout(30_000),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  };
+  const response = await fetch(`api/${url}`, request).catch((cause) => {
+    const outcome = method === 'GET' ? '' : ' It may have got the request, so check before you try again.';
+    throw new Error(`The broker is not answering.${outcome}`, { cause });
   });
   const isJson = response.headers.get('content-type')?.includes('json');
   const answer = isJson ? parseJson(await response.text()) : await response.text();

@@ -1,68 +1,16 @@
-// Signs in, picks the page from the address, and keeps it up to date.
+// Draws the login, or the frame with the current page in it.
 
 import { advanceClock } from './actions.js';
-import { api, isSignedIn, path, signIn, signOut } from './api.js';
-import { connectionList } from './connections.js';
-import { field, form, input } from './dialog.js';
+import { addressOf } from './address.js';
+import { ApiError, isSignedIn, signIn, signOut } from './api.js';
+import { closeDialogs, field, form, input } from './dialog.js';
 import { h, patch } from './dom.js';
-import { exchangeList, exchangePage } from './exchanges.js';
 import * as format from './format.js';
-import { journeyList, journeyPage } from './journeys.js';
-import { overview } from './overview.js';
 import { publish } from './publish.js';
-import { queueList, queuePage } from './queues.js';
-import { remember, selectVhost, store } from './store.js';
-import { badge, button, icon } from './widgets.js';
-
-const POLL_MS = 1000;
-
-const SECTIONS = [
-  { id: '', label: 'Overview', symbol: 'overview', list: overview },
-  { id: 'queues', label: 'Queues', symbol: 'queue', list: queueList, item: queuePage },
-  { id: 'exchanges', label: 'Exchanges', symbol: 'exchange', list: exchangeList, item: exchangePage },
-  { id: 'connections', label: 'Connections', symbol: 'connection', list: connectionList },
-  { id: 'journeys', label: 'Journeys', symbol: 'journey', list: journeyList, item: journeyPage },
-];
-
-function currentRoute() {
-  const [, id, name] = location.hash.split('/');
-  const section = SECTIONS.find((section) => section.id === id) ?? SECTIONS[0];
-  const page = (name && section.item) || section.list;
-  // Unlike decodeURIComponent, this accepts a mistyped address.
-  return { hash: location.hash, section, page, name: new URLSearchParams(`name=${name}`).get('name') };
-}
-
-/** The page on screen. It changes only once its data has arrived. */
-let route = currentRoute();
-let latestRequest = 0;
-let timer;
-
-async function update() {
-  clearTimeout(timer);
-  const request = ++latestRequest;
-  const next = currentRoute();
-  if (isSignedIn()) {
-    try {
-      const state = await api('GET', store.vhost === null ? 'console/state' : path`console/state?vhost=${store.vhost}`);
-      if (request !== latestRequest) return;
-      if (state.vhost !== store.vhost) selectVhost(state.vhost);
-      if (next.hash !== route.hash) Object.assign(store, { filter: '', sort: null });
-      const detail = await next.page.load?.(state, next.name);
-      if (request !== latestRequest) return;
-      remember(state);
-      Object.assign(store, { detail, isOffline: false });
-      if (next.hash !== route.hash) scrollTo(0, 0);
-      route = next;
-    } catch (error) {
-      if (request !== latestRequest) return;
-      if (error.status === 401) signOut();
-      // A 404 is a queue that went between the two requests. The next round shows that.
-      store.isOffline = error.status !== 404;
-    }
-  }
-  if (isSignedIn() && !store.isPaused && !document.hidden) timer = setTimeout(update, POLL_MS);
-  draw();
-}
+import { SECTIONS, pageAt, sectionAt } from './sections.js';
+import { store } from './store.js';
+import { update } from './updates.js';
+import { badge, button, empty, icon } from './widgets.js';
 
 function draw() {
   const screen = isSignedIn() ? shell() : signInScreen();
@@ -88,26 +36,48 @@ function signInScreen() {
   );
 }
 
+/** When the address names a virtual host that does not exist, the state is that of another and must not be shown. */
+const hasVhost = () => store.state.vhost === store.address.vhost;
+
 function shell() {
-  const { state, isOffline } = store;
-  const banner = isOffline
-    ? 'The broker is not answering. Trying again…'
-    : state?.alarm && 'A resource alarm is blocking publishers.';
-  const notice = h('.banner', { role: 'alert', hidden: !banner }, banner);
-  if (!state) return notice;
-  document.title = `${route.page === route.section.list ? route.section.label : route.name} · amqp-broker`;
-  const content = h('main', { 'data-key': `${store.vhost} ${route.hash}` }, route.page.draw(state, route.name));
-  return h('.shell', { 'data-key': 'shell' }, sidebar(state), h('.content', toolbar(state), notice, content));
+  const { state, address } = store;
+  const text = bannerText();
+  const banner = h('.banner', { role: 'alert', hidden: !text }, text);
+  if (!state) return banner;
+  const section = sectionAt(address);
+  const page = pageAt(address);
+  document.title = `${page === section.list ? section.label : address.name} · amqp-broker`;
+  const content = hasVhost()
+    ? page.draw(state, address.name)
+    : empty('No such virtual host', `There is no virtual host named ${address.vhost}. Choose another above.`);
+  const main = h('main', { 'data-key': addressOf(address) }, content);
+  return h('.shell', { 'data-key': 'shell' }, sidebar(state), h('.content', toolbar(state), banner, main));
+}
+
+function bannerText() {
+  const { state, failure, refusal, isWaiting } = store;
+  if (failure instanceof ApiError)
+    return `The broker is not answering with its state: ${failure.message}. Trying again…`;
+  if (failure) return 'The broker is not answering. Trying again…';
+  if (isWaiting) return 'Waiting for the broker, which is not answering. What is shown may be out of date.';
+  if (refusal) return `The broker refused a part of this page: ${refusal}`;
+  return state?.alarm && 'A resource alarm is blocking publishers.';
+}
+
+function statusText() {
+  if (store.isPaused) return 'Paused';
+  if (store.failure) return 'Offline';
+  return store.isWaiting ? 'Waiting' : 'Live';
 }
 
 function sidebar(state) {
   const entry = (section) =>
     h(
       'a',
-      { href: `#/${section.id}`, 'aria-current': section === route.section && 'page' },
+      { href: addressOf({ section: section.id }), 'aria-current': section === sectionAt(store.address) && 'page' },
       icon(section.symbol),
       section.label,
-      state[section.id] && h('small', format.count(state[section.id].length)),
+      hasVhost() && state[section.id] && h('small', format.count(state[section.id].length)),
     );
   const leave = () => {
     signOut();
@@ -128,18 +98,20 @@ function sidebar(state) {
 
 function toolbar(state) {
   const onchange = (event) => {
-    selectVhost(event.target.value);
-    update();
+    location.hash = addressOf({ ...store.address, vhost: event.target.value });
   };
   const togglePause = () => {
     store.isPaused = !store.isPaused;
+    draw();
     update();
   };
-  const status = store.isPaused ? 'Paused' : store.isOffline ? 'Offline' : 'Live';
-  const choices = state.vhosts.map((name) => h('option', { value: name, selected: name === store.vhost }, name));
+  const status = statusText();
+  const { vhost } = store.address;
+  const names = hasVhost() ? state.vhosts : [vhost, ...state.vhosts];
+  const choices = names.map((name) => h('option', { value: name, selected: name === vhost }, name));
   return h(
     '.toolbar',
-    h('label.vhost', 'Virtual host', h('select', { onchange, 'data-key': JSON.stringify(state.vhosts) }, choices)),
+    h('label.vhost', 'Virtual host', h('select', { onchange, 'data-key': JSON.stringify(names) }, choices)),
     h(
       'button.plain.live',
       { class: status.toLowerCase(), title: 'Pause or resume updates', onclick: togglePause },
@@ -149,11 +121,12 @@ function toolbar(state) {
       '.actions',
       state.advanced_ms > 0 && badge(`clock ${format.duration(state.advanced_ms)} ahead`, 'warn'),
       button([icon('clock'), 'Advance clock'], advanceClock),
-      button([icon('send'), 'Publish'], () => publish(), 'primary'),
+      hasVhost() && button([icon('send'), 'Publish'], () => publish(), 'primary'),
     ),
   );
 }
 
 for (const name of ['redraw', 'resize']) addEventListener(name, draw);
 for (const name of ['refresh', 'hashchange', 'visibilitychange']) addEventListener(name, update);
+addEventListener('hashchange', closeDialogs);
 update();

@@ -1,8 +1,8 @@
 // The bindings into or out of one queue or exchange.
 
-import { unbind } from './actions.js';
 import { h } from './dom.js';
-import { tableText } from './format.js';
+import { matchText } from './format.js';
+import { unbind } from './removals.js';
 import { button, empty, icon, link, muted, table } from './widgets.js';
 
 const end = (kind, name) => h('span.end', icon(kind), link(kind, name));
@@ -13,7 +13,7 @@ const ENDS = {
 };
 
 function matchOf(binding) {
-  const text = [binding.routing_key, tableText(binding.arguments)].filter(Boolean).join(' ');
+  const text = matchText(binding);
   return text ? h('code', text) : muted('empty key');
 }
 

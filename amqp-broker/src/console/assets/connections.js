@@ -1,8 +1,8 @@
 // Who is connected, and what they consume.
 
-import { closeConnection, dropConnections } from './actions.js';
 import { h } from './dom.js';
 import * as format from './format.js';
+import { closeConnection, dropConnections } from './removals.js';
 import { badge, button, card, empty, heading, link, muted, numberColumn, table } from './widgets.js';
 
 const addressOf = (connection) => `${connection.peer_host}:${connection.peer_port}`;

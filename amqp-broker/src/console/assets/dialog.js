@@ -1,5 +1,6 @@
 // Modal forms. A refusal is shown in the form, which keeps what was typed.
 
+import { SLOW_MS } from './api.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { refresh } from './store.js';
@@ -34,32 +35,44 @@ export function form(fields, buttons, submit) {
     event.preventDefault();
     const element = event.currentTarget;
     if (element.ariaBusy) return;
+    const problem = element.querySelector('.problem');
+    const progress = element.querySelector('.progress');
+    const slowTimer = setTimeout(() => progress.append('Waiting for the broker…'), SLOW_MS);
     element.ariaBusy = 'true';
+    problem.replaceChildren();
     try {
       await submit(Object.fromEntries(new FormData(element)));
     } catch (error) {
-      element.querySelector('.problem').textContent = error.message;
+      problem.append(error.message);
+      element.querySelector('footer').scrollIntoView({ block: 'nearest' });
     } finally {
+      clearTimeout(slowTimer);
+      progress.replaceChildren();
       element.ariaBusy = null;
     }
   };
-  return h('form', { onsubmit }, fields, h('p.problem', { role: 'alert' }), h('footer', buttons));
+  const notices = [h('.problem', { role: 'alert' }), h('p.progress', { role: 'status' })];
+  return h('form', { onsubmit }, fields, notices, h('footer', buttons));
 }
 
-/** `submit` returns the words that confirm it. */
-export function openDialog({ title, action, tone = 'primary', fields, submit }) {
+/** `vhost` is left out if the action is on the whole broker. `submit` returns the words that confirm it. */
+export function openDialog({ title, vhost, action, tone = 'primary', fields, submit }) {
   const finish = async (values) => {
     toast(await submit(values));
     dialog.close();
     refresh();
   };
-  const buttons = [button('Cancel', () => dialog.close()), h('button', { class: tone }, action)];
-  const dialog = h('dialog', { 'aria-label': title }, h('h2', title), form(fields, buttons, finish));
+  const buttons = [button('Cancel', () => dialog.close()), h('button', { type: 'submit', class: tone }, action)];
+  const scope = vhost === undefined ? 'in every virtual host' : ['in virtual host ', h('strong', vhost)];
+  const header = h('header', h('h2', title), h('span.muted', scope));
+  const dialog = h('dialog', { 'aria-label': title }, header, form(fields, buttons, finish));
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }
 
-export function confirmAction(action, consequence, submit) {
-  openDialog({ title: `${action}?`, action, tone: 'danger solid', fields: h('p', consequence), submit });
+/** A dialog belongs to the page that opened it, and Back works even while one is open. */
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll('dialog')) dialog.close();
 }

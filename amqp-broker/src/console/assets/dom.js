@@ -38,6 +38,8 @@ export function patch(live, next) {
     else if (name === 'style') live.style.cssText = value;
     else live.setAttribute(name, value);
   }
+  // Once the user has chosen, the attribute no longer moves the selection.
+  if (live.nodeName === 'OPTION' && next.defaultSelected && !live.selected) live.selected = true;
   for (const name of EVENTS) live[name] = next[name];
   const [before, after] = [[...live.childNodes], [...next.childNodes]];
   after.forEach((child, index) => (before[index] ? patch(before[index], child) : live.append(child)));

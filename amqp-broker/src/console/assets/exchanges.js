@@ -7,6 +7,7 @@ import { h } from './dom.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
 import { publish } from './publish.js';
+import { deleteExchange } from './removals.js';
 import { matchesFilter, rateOf } from './store.js';
 import {
   badge,
@@ -80,7 +81,7 @@ export const exchangePage = {
       heading(
         [h('span.title', format.exchangeName(name)), features(exchange)],
         !exchange.internal && button([icon('send'), 'Publish here'], () => publish(name)),
-        !isBuiltIn(exchange) && button('Delete', () => actions.deleteExchange(exchange), 'danger'),
+        !isBuiltIn(exchange) && button('Delete', () => deleteExchange(exchange), 'danger'),
       ),
       h(
         '.tiles',

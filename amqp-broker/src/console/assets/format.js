@@ -42,3 +42,6 @@ export const tableText = (table) =>
   Object.entries(table)
     .map(([key, value]) => `${key}=${valueText(value)}`)
     .join(', ');
+
+/** What a binding matches on. Empty if it has neither a key nor arguments. */
+export const matchText = (binding) => [binding.routing_key, tableText(binding.arguments)].filter(Boolean).join(' ');

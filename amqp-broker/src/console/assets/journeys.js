@@ -1,10 +1,11 @@
 // What happened to recent messages, and to one of them step by step.
 
+import { hrefOf } from './address.js';
 import { api, path } from './api.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
-import { store } from './store.js';
+import { refresh, store } from './store.js';
 import { badge, empty, filterBox, heading, link, muted, table } from './widgets.js';
 
 const queue = (event) => link('queue', event.queue ?? '');
@@ -47,7 +48,7 @@ function foldDelay(event, index, events) {
 }
 
 export const journeyList = {
-  load: () => api('GET', path`console/journeys/${store.vhost}?search=${store.filter.trim()}`),
+  load: ({ vhost }, _name, filter) => api('GET', path`console/journeys/${vhost}?search=${filter.trim()}`),
 
   draw(state) {
     const columns = [
@@ -56,7 +57,7 @@ export const journeyList = {
         cell: ({ first }) =>
           h(
             'a.name',
-            { href: `#/journeys/${first.serial}` },
+            { href: hrefOf('journey', first.serial) },
             `#${first.serial}`,
             first.message_id && muted(` ${first.message_id}`),
           ),
@@ -71,14 +72,14 @@ export const journeyList = {
       ? empty('No recent message matches')
       : empty('No messages yet', 'Each publish appears here, with every step it takes.');
     return [
-      heading('Journeys', filterBox('Filter by id, key or name')),
+      heading('Journeys', filterBox('Filter by id, key or name', refresh)),
       h('section.card', table(columns, store.detail ?? [], nothing)),
     ];
   },
 };
 
 export const journeyPage = {
-  load: (_state, serial) => /^\d{1,18}$/.test(serial) && api('GET', path`console/journeys/${store.vhost}/${serial}`),
+  load: ({ vhost }, serial) => /^\d{1,18}$/.test(serial) && api('GET', path`console/journeys/${vhost}/${serial}`),
 
   draw(_state, serial) {
     const events = (store.detail || []).flatMap(foldDelay);

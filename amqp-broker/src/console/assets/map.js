@@ -1,11 +1,12 @@
 // The live picture of exchanges, queues and the routes between them.
 
+import { addressOf, hrefOf } from './address.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { layOut } from './graph.js';
 import { NODE_HEIGHT, labelText } from './layout.js';
 import { matchesFilter, rateOf } from './store.js';
-import { hrefOf, icon } from './widgets.js';
+import { icon } from './widgets.js';
 
 const MAX_LOOSE = 20;
 const MAX_LABELS = 3;
@@ -131,7 +132,7 @@ function drawNode(node, position) {
     ],
     queue: () => [hrefOf('queue', node.name), 'queue', activity],
     stack: () => [hrefOf('exchange', node.source.name), 'queue', activity],
-    ladder: () => ['#/queues', 'clock', ['waiting']],
+    ladder: () => [addressOf({ section: 'queues' }), 'clock', ['waiting']],
     missing: () => [null, 'exchange', ['missing: messages are lost']],
   }[node.kind]();
   const holdsMessages = node.kind !== 'exchange' && node.kind !== 'missing';

@@ -1,5 +1,6 @@
 // Messages in a queue: body, properties, headers and death history.
 
+import { hrefOf } from './address.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { badge, empty, facts, icon, link, muted, table } from './widgets.js';
@@ -40,7 +41,7 @@ function drawMessage(message) {
         h('h3', isText ? 'Body' : 'Body, as base64', message.is_truncated && ' (its start)'),
         h('pre', message.payload),
         deaths.length > 0 && [h('h3', 'Death history, newest first'), table(DEATH_COLUMNS, deaths)],
-        h('a.button', { href: `#/journeys/${message.serial}` }, icon('journey'), 'Follow its journey'),
+        h('a.button', { href: hrefOf('journey', message.serial) }, icon('journey'), 'Follow its journey'),
       ),
       h(
         'div',

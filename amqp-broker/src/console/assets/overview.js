@@ -29,9 +29,9 @@ export const overview = {
   },
 };
 
-function welcome({ amqp_port, user }) {
-  const [name, vhost] = [user, store.vhost].map(encodeURIComponent);
-  const url = `amqp://${name}:PASSWORD@${location.hostname}:${amqp_port}/${vhost}`;
+function welcome({ amqp_port, user, vhost }) {
+  const login = `${encodeURIComponent(user)}:PASSWORD`;
+  const url = `amqp://${login}@${location.hostname}:${amqp_port}/${encodeURIComponent(vhost)}`;
   return h(
     '.welcome',
     icon('overview'),

@@ -38,6 +38,7 @@ export function publish(exchange = '', routingKey = '') {
   const choices = exchangeChoices(exchanges.filter(({ internal }) => !internal));
   openDialog({
     title: 'Publish a message',
+    vhost,
     action: 'Publish',
     fields: [
       row(

@@ -1,6 +1,7 @@
 // The list of queues, and the page of one.
 
 import * as actions from './actions.js';
+import { addressOf } from './address.js';
 import { api, path } from './api.js';
 import { bindingTable } from './bindings.js';
 import { consumerTable } from './connections.js';
@@ -10,6 +11,7 @@ import { DELAY_LADDER } from './graph.js';
 import { byName } from './layout.js';
 import { messageList } from './messages.js';
 import { publish } from './publish.js';
+import { deleteQueue, purge } from './removals.js';
 import { matchesFilter, rateOf, store } from './store.js';
 import {
   badge,
@@ -104,7 +106,7 @@ export function busiestQueues({ queues }) {
     .slice(0, BUSIEST_COUNT)
     .sort(byName);
   return top.length > 0
-    ? card('Busiest queues', h('a.name', { href: '#/queues' }, 'All queues'), table(COLUMNS, top))
+    ? card('Busiest queues', h('a.name', { href: addressOf({ section: 'queues' }) }, 'All queues'), table(COLUMNS, top))
     : null;
 }
 
@@ -125,7 +127,7 @@ export const queueList = {
 export const queuePage = {
   load: (state, name) =>
     state.queues.some((queue) => queue.name === name) &&
-    api('GET', path`console/messages/${store.vhost}/${name}?count=${PEEK_COUNT}`),
+    api('GET', path`console/messages/${state.vhost}/${name}?count=${PEEK_COUNT}`),
 
   draw(state, name) {
     const queue = state.queues.find((queue) => queue.name === name);
@@ -141,8 +143,8 @@ export const queuePage = {
       heading(
         [h('span.title', name), features(queue)],
         button([icon('send'), 'Publish here'], () => publish('', name)),
-        button('Purge', () => actions.purge(queue), 'danger'),
-        button('Delete', () => actions.deleteQueue(queue), 'danger'),
+        button('Purge', () => purge(queue), 'danger'),
+        button('Delete', () => deleteQueue(queue), 'danger'),
       ),
       h(
         '.tiles',
@@ -153,7 +155,11 @@ export const queuePage = {
           `${format.count(redeliver)} redelivered · ${format.count(drop)} dropped`,
         ),
       ),
-      card('Ready messages', h('span.muted', `${scope}Looking does not change the queue.`), messageList(messages)),
+      card(
+        'Ready messages',
+        h('span.muted', `${scope}Looking does not change the queue.`),
+        store.refusal ? empty('The messages cannot be shown') : messageList(messages),
+      ),
       h(
         '.columns',
         card(

@@ -1,18 +1,25 @@
 // What the pages show: the broker's latest state, the recent rates and the user's choices.
 
 export const HISTORY_SECONDS = 60;
+export const POLL_MS = 1000;
 
 export const store = {
-  vhost: sessionStorage.getItem('amqp-broker.vhost'),
+  /** The address of the page on screen. It changes only once the data for a new address has arrived. */
+  address: null,
   /** The answer of `api/console/state`. */
   state: null,
   /** What the current page loaded for itself. */
   detail: null,
+  /** Why the broker would not give that. */
+  refusal: null,
   /** Samples by subject: the virtual host, or one queue. */
   history: new Map(),
   filter: '',
   sort: null,
-  isOffline: false,
+  /** Why the latest request for the state failed. */
+  failure: null,
+  /** The broker is taking long over a request. */
+  isWaiting: false,
   isPaused: false,
 };
 
@@ -21,11 +28,6 @@ export const redraw = () => dispatchEvent(new Event('redraw'));
 /** Asks the broker, then draws. */
 export const refresh = () => dispatchEvent(new Event('refresh'));
 
-export function selectVhost(vhost) {
-  sessionStorage.setItem('amqp-broker.vhost', vhost);
-  Object.assign(store, { vhost, history: new Map() });
-}
-
 export const rateOf = (subject, name) => Number(subject.message_stats?.[`${name}_details`]?.rate ?? 0);
 
 export function matchesFilter(...texts) {
@@ -33,6 +35,7 @@ export function matchesFilter(...texts) {
 }
 
 export function remember(state) {
+  if (state.vhost !== store.state?.vhost) store.history.clear();
   const at = performance.now() / 1000;
   const subjects = [['', state], ...state.queues.map((queue) => [queue.name, queue])];
   const extend = ([key, subject]) => {

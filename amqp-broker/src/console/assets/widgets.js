@@ -1,6 +1,6 @@
 // The parts that pages are made of.
 
-import { exchangeId, path } from './api.js';
+import { hrefOf } from './address.js';
 import { h } from './dom.js';
 import * as format from './format.js';
 import { HISTORY_SECONDS, redraw, store } from './store.js';
@@ -23,7 +23,6 @@ export const badge = (text, tone, title) => h('span.badge', { class: tone, title
 export const muted = (text) => h('span.muted', text);
 export const button = (label, onclick, tone) => h('button', { type: 'button', class: tone, onclick }, label);
 
-export const hrefOf = (kind, name) => path`#/${kind}s/${kind === 'exchange' ? exchangeId(name) : name}`;
 export const link = (kind, name) => h('a.name', { href: hrefOf(kind, name), title: name }, format.exchangeName(name));
 
 export const heading = (title, ...actions) => h('header.heading', h('h1', title), h('.actions', actions));
@@ -31,12 +30,13 @@ export const card = (title, actions, ...body) =>
   h('section.card', h('header', h('h2', title), h('.actions', actions)), body);
 export const empty = (title, ...hint) => h('.empty', h('strong', title), hint.length > 0 && h('p', hint));
 
-export function filterBox(placeholder) {
+/** `onChange` is `refresh` where the broker does the filtering. */
+export function filterBox(placeholder, onChange = redraw) {
   const oninput = (event) => {
     store.filter = event.target.value;
-    redraw();
+    onChange();
   };
-  return h('input.filter', { type: 'search', placeholder, 'aria-label': placeholder, oninput });
+  return h('input.filter', { type: 'search', placeholder, 'aria-label': placeholder, value: store.filter, oninput });
 }
 
 export function tile(label, value, note, trend) {

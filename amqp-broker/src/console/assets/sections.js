@@ -1,0 +1,22 @@
+// The sections of the console. A page has `draw(state, name)`, and `load(state, name, filter)` if it needs more data.
+
+import { connectionList } from './connections.js';
+import { exchangeList, exchangePage } from './exchanges.js';
+import { journeyList, journeyPage } from './journeys.js';
+import { overview } from './overview.js';
+import { queueList, queuePage } from './queues.js';
+
+export const SECTIONS = [
+  { id: '', label: 'Overview', symbol: 'overview', list: overview },
+  { id: 'queues', label: 'Queues', symbol: 'queue', list: queueList, item: queuePage },
+  { id: 'exchanges', label: 'Exchanges', symbol: 'exchange', list: exchangeList, item: exchangePage },
+  { id: 'connections', label: 'Connections', symbol: 'connection', list: connectionList },
+  { id: 'journeys', label: 'Journeys', symbol: 'journey', list: journeyList, item: journeyPage },
+];
+
+export const sectionAt = (address) => SECTIONS.find(({ id }) => id === address.section) ?? SECTIONS[0];
+
+export function pageAt(address) {
+  const { list, item } = sectionAt(address);
+  return address.name && item ? item : list;
+}
