@@ -11,6 +11,7 @@ import unittest
 from harness import PageTest
 from page_basics import Basics
 from page_forms import Forms
+from page_names import Names
 from page_picture import Picture
 from page_updates import Updates
 from page_vhosts import Vhosts

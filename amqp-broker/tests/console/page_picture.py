@@ -49,3 +49,33 @@ class Picture(PageTest):
         for index, a in enumerate(boxes):
             for b in boxes[:index]:
                 self.assertTrue(abs(a["x"] - b["x"]) >= a["width"] or abs(a["y"] - b["y"]) >= a["height"], (a, b))
+
+    def test_an_exact_name_is_drawn_among_similar_ones(self):
+        channel = self.channel()
+        channel.exchange_declare("events", "fanout")
+
+        def folded(name):
+            channel.queue_declare(name, durable=True)
+            channel.queue_bind(name, "events")
+
+        def loose(name):
+            channel.queue_declare(name, durable=True)
+
+        def in_a_group_of_its_own(name):
+            channel.exchange_declare(f"{name}.in", "fanout")
+            channel.queue_declare(name, durable=True)
+            channel.queue_bind(name, f"{name}.in")
+
+        def in_a_large_group(name):
+            channel.queue_declare(name, durable=True, arguments={"x-dead-letter-exchange": f"{name}.out"})
+            channel.queue_bind(name, "events")
+
+        ways = [folded, loose, in_a_group_of_its_own, in_a_large_group]
+        for declare in ways:
+            # The similar names sort first.
+            for prefix in [*range(45), ""]:
+                declare(f"{prefix}{declare.__name__}")
+        self.sign_in()
+        for name in [declare.__name__ for declare in ways] + ["amq.topic"]:
+            self.page.get_by_role("searchbox").fill(name)
+            expect(self.page.locator(".node.exact .title")).to_have_text(name)

@@ -13,8 +13,8 @@ async function declare(vhost, kind, name, settings) {
   const state = await loadState(vhost);
   const existing = state[`${kind}s`].find((item) => item.name === name);
   await api('PUT', path`${kind}s/${vhost}/${name}`, settings);
-  if (!existing) return `Declared ${kind} ${name}`;
-  const news = `The ${kind} ${name} exists already`;
+  if (!existing) return `Declared ${kind} ${format.visible(name)}`;
+  const news = `The ${kind} ${format.visible(name)} exists already`;
   const isIgnored = (key) => !isSameJson(settings.arguments[key], existing.arguments[key]);
   const ignored = Object.keys(settings.arguments).filter(isIgnored);
   if (ignored.length > 0) throw new Error(`${news}, so the broker did not apply ${ignored.join(', ')}.`);
@@ -101,8 +101,8 @@ export function bind({ source, queue }) {
   const { vhost, exchanges, queues } = store.state;
   const sources = exchangeChoices(exchanges.filter(({ name }) => name !== ''));
   const destinations = [
-    ...queues.map(({ name }) => [path`q/${name}`, `queue ${name}`]),
-    ...sources.map(([name]) => [path`e/${name}`, `exchange ${name}`]),
+    ...queues.map(({ name }) => [path`q/${name}`, `queue ${format.visible(name)}`]),
+    ...sources.map(([name, label]) => [path`e/${name}`, `exchange ${label}`]),
   ];
   openDialog({
     title: 'New binding',

@@ -25,8 +25,11 @@ export async function signIn(user, password) {
 
 /** A template tag that escapes each value as one path segment. */
 export function path(parts, ...values) {
-  return String.raw(parts, ...values.map(encodeURIComponent));
+  return String.raw(parts, ...values.map((value) => encodeURIComponent(padDots(value))));
 }
+
+/** A browser resolves `.` and `..` in a path, even escaped. The header `x-padded-dots` has the broker undo this. */
+const padDots = (name) => (/^\.+$/.test(name) ? `${name}..` : name);
 
 /** The API's name for an exchange, since a path segment cannot be empty. */
 export const exchangeId = (name) => name || 'amq.default';
@@ -34,7 +37,7 @@ export const exchangeId = (name) => name || 'amq.default';
 export async function api(method, url, body, login = sessionStorage.getItem(LOGIN)) {
   const request = {
     method,
-    headers: { authorization: `Basic ${login}`, 'content-type': 'application/json' },
+    headers: { authorization: `Basic ${login}`, 'content-type': 'application/json', 'x-padded-dots': 'true' },
     body: body === undefined ? undefined : JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   };
@@ -49,4 +52,11 @@ export async function api(method, url, body, login = sessionStorage.getItem(LOGI
 }
 
 /** Everything about a virtual host. For one that does not exist, or for null, the broker describes its first. */
-export const loadState = (vhost) => api('GET', vhost === null ? 'console/state' : path`console/state?vhost=${vhost}`);
+export function loadState(vhost) {
+  const query = vhost === null ? '' : `?${new URLSearchParams({ vhost })}`;
+  return api('GET', `console/state${query}`);
+}
+
+/** The latest journeys that mention the text. */
+export const searchJourneys = (vhost, search) =>
+  api('GET', path`console/journeys/${vhost}?` + new URLSearchParams({ search }));

@@ -46,10 +46,13 @@ function shell() {
   if (!state) return banner;
   const section = sectionAt(address);
   const page = pageAt(address);
-  document.title = `${page === section.list ? section.label : address.name} · amqp-broker`;
+  document.title = `${page === section.list ? section.label : format.visible(address.name)} · amqp-broker`;
   const content = hasVhost()
     ? page.draw(state, address.name)
-    : empty('No such virtual host', `There is no virtual host named ${address.vhost}. Choose another above.`);
+    : empty(
+        'No such virtual host',
+        `There is no virtual host named ${format.visible(address.vhost)}. Choose another above.`,
+      );
   const main = h('main', { 'data-key': addressOf(address) }, content);
   return h('.shell', { 'data-key': 'shell' }, sidebar(state), h('.content', toolbar(state), banner, main));
 }
@@ -108,7 +111,7 @@ function toolbar(state) {
   const status = statusText();
   const { vhost } = store.address;
   const names = hasVhost() ? state.vhosts : [vhost, ...state.vhosts];
-  const choices = names.map((name) => h('option', { value: name, selected: name === vhost }, name));
+  const choices = names.map((name) => h('option', { value: name, selected: name === vhost }, format.visible(name)));
   return h(
     '.toolbar',
     h('label.vhost', 'Virtual host', h('select', { onchange, 'data-key': JSON.stringify(names) }, choices)),

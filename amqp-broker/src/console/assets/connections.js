@@ -6,7 +6,9 @@ import { closeConnection, dropConnections } from './removals.js';
 import { badge, button, card, empty, heading, link, muted, numberColumn, table } from './widgets.js';
 
 const addressOf = (connection) => `${connection.peer_host}:${connection.peer_port}`;
-const labelOf = (connection) => connection.user_provided_name ?? addressOf(connection);
+const labelOf = (connection) => format.visible(connection.user_provided_name ?? addressOf(connection));
+
+const asText = (value) => (typeof value === 'string' ? value : format.valueText(value));
 
 export function consumerTable({ connections }, consumers) {
   const byName = new Map(connections.map((connection) => [connection.name, connection]));
@@ -23,7 +25,7 @@ export function consumerTable({ connections }, consumers) {
     );
   const columns = [
     { title: 'Queue', cell: ({ queue }) => link('queue', queue.name), sortBy: ({ queue }) => queue.name },
-    { title: 'Tag', cell: (consumer) => h('code', consumer.consumer_tag) },
+    { title: 'Tag', cell: (consumer) => h('code', format.visible(consumer.consumer_tag)) },
     { title: 'Client', cell: clientOf },
     { title: 'Status', cell: modeOf },
     numberColumn(
@@ -39,11 +41,11 @@ export function consumerTable({ connections }, consumers) {
 export const connectionList = {
   draw(state) {
     const productOf = ({ client_properties: { product, version } }) =>
-      [product, version].filter(Boolean).map(format.valueText).join(' ');
+      [product, version].filter(Boolean).map(asText).join(' ');
     const columns = [
       { title: 'Name', cell: (connection) => h('span.name', labelOf(connection)), sortBy: labelOf },
       { title: 'Address', cell: (connection) => h('code', addressOf(connection)) },
-      { title: 'User', cell: (connection) => connection.user },
+      { title: 'User', cell: (connection) => format.visible(connection.user) },
       { title: 'Library', cell: productOf },
       { title: 'State', cell: ({ state }) => badge(state, state === 'running' ? 'good' : 'bad') },
       numberColumn('Channels', (connection) => connection.channels),

@@ -63,7 +63,8 @@ export function openDialog({ title, vhost, action, tone = 'primary', fields, sub
     refresh();
   };
   const buttons = [button('Cancel', () => dialog.close()), h('button', { type: 'submit', class: tone }, action)];
-  const scope = vhost === undefined ? 'in every virtual host' : ['in virtual host ', h('strong', vhost)];
+  const scope =
+    vhost === undefined ? 'in every virtual host' : ['in virtual host ', h('strong', format.visible(vhost))];
   const header = h('header', h('h2', title), h('span.muted', scope));
   const dialog = h('dialog', { 'aria-label': title }, header, form(fields, buttons, finish));
   dialog.onclose = () => dialog.remove();

@@ -4,11 +4,12 @@ import * as actions from './actions.js';
 import { exchangeId } from './api.js';
 import { bindingTable } from './bindings.js';
 import { h } from './dom.js';
+import { filtered } from './filter.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
 import { publish } from './publish.js';
 import { deleteExchange } from './removals.js';
-import { matchesFilter, rateOf } from './store.js';
+import { rateOf } from './store.js';
 import {
   badge,
   button,
@@ -52,7 +53,7 @@ export const exchangeList = {
       numberColumn('Published', (exchange) => exchange.message_stats.publish_in),
       numberColumn('Incoming', (exchange) => rateOf(exchange, 'publish_in'), format.rate),
     ];
-    const rows = exchanges.filter(({ name }) => matchesFilter(name)).sort((a, b) => isPlumbing(a) - isPlumbing(b));
+    const rows = filtered(exchanges.toSorted((a, b) => isPlumbing(a) - isPlumbing(b)));
     return [
       heading(
         'Exchanges',
@@ -67,7 +68,8 @@ export const exchangeList = {
 export const exchangePage = {
   draw(state, id) {
     const exchange = state.exchanges.find(({ name }) => exchangeId(name) === id);
-    if (!exchange) return empty('No such exchange', `There is no exchange named ${id} in this virtual host.`);
+    if (!exchange)
+      return empty('No such exchange', `There is no exchange named ${format.visible(id)} in this virtual host.`);
     const {
       name,
       message_stats: { publish_in, publish_out },

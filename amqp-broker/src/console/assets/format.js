@@ -1,4 +1,4 @@
-// Numbers, sizes and times as people read them.
+// Names, numbers, sizes and times as people read them.
 
 const whole = new Intl.NumberFormat('en');
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
@@ -6,7 +6,23 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFracti
 export const count = (value) => (value < 100_000 ? whole : compact).format(value);
 export const rate = (value) => `${compact.format(value)}/s`;
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
-export const exchangeName = (name) => name || '(default)';
+export const exchangeName = (name) => visible(name) || '(default)';
+export const keyText = (key) => visible(key) || '""';
+
+/** An emoji holds characters that would be invisible anywhere else. */
+const EMOJI = /\p{Extended_Pictographic}\p{Emoji_Modifier}?\uFE0F?(?:\u200D(?=\p{Extended_Pictographic}))?/u;
+const HIDDEN_SPACES = /^ +| +$| {2,}/u;
+const HIDDEN_CHARACTER = /(?! )[\p{White_Space}\p{Cc}\p{Default_Ignorable_Code_Point}␣]/u;
+const HIDDEN = new RegExp(`(${EMOJI.source})|(${HIDDEN_SPACES.source})|${HIDDEN_CHARACTER.source}`, 'gu');
+
+/** Writes a space that would not show as `␣`, and any other invisible character as its code, such as `‹U+00A0›`. */
+export function visible(text) {
+  return text.replace(HIDDEN, (match, emoji, spaces) => {
+    if (emoji) return emoji;
+    if (spaces) return '␣'.repeat(spaces.length);
+    return `‹U+${match.codePointAt(0).toString(16).toUpperCase().padStart(4, '0')}›`;
+  });
+}
 
 export function bytes(value) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(value, 1)) / 10));
@@ -35,13 +51,16 @@ const LOOKS_LIKE_JSON = /^(-?\d[\d.eE+-]*|true|false|null|)$/;
 /** The value of a header or an argument. Text has quotes only where it could be taken for another type. */
 export function valueText(value) {
   const isPlainText = typeof value === 'string' && !LOOKS_LIKE_JSON.test(value);
-  return isPlainText ? value : JSON.stringify(value);
+  if (!isPlainText) return visible(JSON.stringify(value));
+  // Several lines, such as a stack trace, are easier to read as they are.
+  return value.trim().includes('\n') ? value : visible(value);
 }
 
 export const tableText = (table) =>
   Object.entries(table)
-    .map(([key, value]) => `${key}=${valueText(value)}`)
+    .map(([key, value]) => `${visible(key)}=${valueText(value)}`)
     .join(', ');
 
 /** What a binding matches on. Empty if it has neither a key nor arguments. */
-export const matchText = (binding) => [binding.routing_key, tableText(binding.arguments)].filter(Boolean).join(' ');
+export const matchText = (binding) =>
+  [visible(binding.routing_key), tableText(binding.arguments)].filter(Boolean).join(' ');

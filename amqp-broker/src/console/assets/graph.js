@@ -1,6 +1,7 @@
 // Turns the broker's topology into groups of nodes and edges, few enough to draw.
 
-import { tableText } from './format.js';
+import { equalsFilter, matchesFilter } from './filter.js';
+import { tableText, visible } from './format.js';
 import { byName, place } from './layout.js';
 
 /** An exchange shows this many of the queues that only it feeds. The rest become one node. */
@@ -14,28 +15,30 @@ export const DELAY_LADDER = 'amqp-rabbit.delay.';
 const DELIVERED_DELAYS = `${DELAY_LADDER}recent`;
 
 /** Returns the connected groups, how many nodes they leave out, and the nodes that have no route at all. */
-export function layOut(state, isWanted) {
+export function layOut(state) {
   const nodes = connect(state);
-  const wanted = new Set(nodes.filter((node) => isWanted(node.name)));
+  const namesOf = (node) => [node.name, ...node.members.map(({ name }) => name)];
+  for (const node of nodes) node.isExact = namesOf(node).some(equalsFilter);
+  const wanted = new Set(nodes.filter((node) => namesOf(node).some(matchesFilter)));
   const isNear = (node) =>
     wanted.has(node) || [...node.ins, ...node.outs].some((e) => wanted.has(e.from) || wanted.has(e.to));
-  const shown = foldLeaves(
-    without(
-      nodes,
-      nodes.filter((node) => !isNear(node)),
-    ),
-  );
+  const far = nodes.filter((node) => !isNear(node));
+  const shown = foldLeaves(without(nodes, far));
   const isLoose = (node) => node.ins.length + node.outs.length === 0;
-  const whole = components(shown.filter((node) => !isLoose(node)));
+  const isBuiltIn = (node) => node.kind === 'exchange' && node.name.startsWith('amq.');
+  const hasExact = (group) => group.some((node) => node.isExact);
+  const whole = components(shown.filter((node) => !isLoose(node))).sort((a, b) => hasExact(b) - hasExact(a));
   const drawn = whole.slice(0, MAX_GROUPS).map((group) => excerpt(group, wanted));
+  const loose = shown.filter((node) => isLoose(node) && (node.isExact || !isBuiltIn(node)));
   return {
     groups: drawn.map(place),
     omitted: whole.flat().length - drawn.flat().length,
-    loose: shown.filter((node) => isLoose(node) && !(node.kind === 'exchange' && node.name.startsWith('amq.'))),
+    loose: loose.sort((a, b) => b.isExact - a.isExact),
   };
 }
 
-const newNode = (kind, name) => ({ kind, name, members: [], ins: [], outs: [] });
+/** `isExact` says that the filter is the node's whole name. Such a node is never folded or left out. */
+const newNode = (kind, name) => ({ kind, name, label: visible(name), isExact: false, members: [], ins: [], outs: [] });
 
 function connect({ exchanges, queues, bindings }) {
   const nodes = new Map();
@@ -57,12 +60,12 @@ function connect({ exchanges, queues, bindings }) {
   for (const binding of bindings) {
     const label = binding.source.startsWith(DELAY_LADDER)
       ? 'when due'
-      : binding.routing_key || tableText(binding.arguments);
+      : visible(binding.routing_key) || tableText(binding.arguments);
     join(
       'binding',
       find('exchange', binding.source),
       find(binding.destination_type, binding.destination),
-      !isNamedAfter(label, binding.source) && label,
+      !isNamedAfter(binding.routing_key, binding.source) && label,
     );
   }
   for (const {
@@ -80,7 +83,7 @@ function connect({ exchanges, queues, bindings }) {
     const [kind, target] = exchange ? ['exchange', exchange] : ['queue', key];
     if (target === undefined) continue;
     if (!find(kind, target)) nodes.set(keyOf(kind, target), newNode('missing', target));
-    join('dead', find('queue', name), find(kind, target), exchange && key !== name && key);
+    join('dead', find('queue', name), find(kind, target), exchange && key !== name && key && visible(key));
   }
   return [...nodes.values()];
 }
@@ -115,7 +118,7 @@ function foldLeaves(nodes) {
     const leaves = source.outs.map((edge) => edge.to).filter((node) => node.kind === 'queue' && node.ins.length === 1);
     for (const [next, alike] of Map.groupBy(leaves, (leaf) => leaf.outs[0]?.to)) {
       if (alike.length <= MAX_LEAVES) continue;
-      const rest = alike.sort(byName).slice(MAX_LEAVES - 2);
+      const rest = alike.sort((a, b) => b.isExact - a.isExact || byName(a, b)).slice(MAX_LEAVES - 2);
       const stack = {
         ...newNode('stack', `${rest.length} more queues`),
         source,
@@ -130,7 +133,7 @@ function foldLeaves(nodes) {
   return without([...nodes, ...stacks], folded);
 }
 
-/** A large group would be a tangle, so only the routes that lead on from its largest exchange are kept. */
+/** A large group would be a tangle, so only the routes from the exact match, or from its largest exchange, stay. */
 function excerpt(group, wanted) {
   if (group.length <= MAX_GROUP_NODES) return group;
   const kept = new Set();
@@ -141,8 +144,12 @@ function excerpt(group, wanted) {
   };
   const rank = (node) => (wanted.has(node) ? 0 : 2) + (node.kind === 'exchange' ? 0 : 1);
   const [start] = group.toSorted((a, b) => rank(a) - rank(b) || b.outs.length - a.outs.length);
-  follow(start, 0);
-  start.ins.forEach((edge) => follow(edge.from, EXCERPT_DEPTH));
+  const exact = group.filter((node) => node.isExact);
+  for (const node of exact.length > 0 ? exact : [start]) {
+    follow(node, 0);
+    kept.add(node);
+    node.ins.forEach((edge) => follow(edge.from, EXCERPT_DEPTH));
+  }
   return without(
     group,
     group.filter((node) => !kept.has(node)),

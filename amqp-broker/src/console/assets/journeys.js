@@ -1,8 +1,9 @@
 // What happened to recent messages, and to one of them step by step.
 
 import { hrefOf } from './address.js';
-import { api, path } from './api.js';
+import { api, path, searchJourneys } from './api.js';
 import { h } from './dom.js';
+import { searchText } from './filter.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
 import { refresh, store } from './store.js';
@@ -12,7 +13,7 @@ const queue = (event) => link('queue', event.queue ?? '');
 const address = (event) => [
   link('exchange', event.exchange),
   ' with key ',
-  h('code', format.valueText(event.routing_key)),
+  h('code', format.keyText(event.routing_key)),
 ];
 
 /** For each step: its label, its tone and the rest of the sentence. */
@@ -26,7 +27,7 @@ const STEPS = {
   delivered: [
     'Delivered',
     'info',
-    (e) => ['from ', queue(e), e.consumer ? [' to ', h('code', e.consumer)] : ' by a get'],
+    (e) => ['from ', queue(e), e.consumer ? [' to ', h('code', format.visible(e.consumer))] : ' by a get'],
   ],
   redelivered: ['Redelivered', 'warn', (e) => STEPS.delivered[2](e)],
   acked: ['Acked', 'good', (e) => ['in ', queue(e)]],
@@ -48,7 +49,7 @@ function foldDelay(event, index, events) {
 }
 
 export const journeyList = {
-  load: ({ vhost }, _name, filter) => api('GET', path`console/journeys/${vhost}?search=${filter.trim()}`),
+  load: ({ vhost }, _name, filter) => searchJourneys(vhost, searchText(filter)),
 
   draw(state) {
     const columns = [
@@ -59,11 +60,11 @@ export const journeyList = {
             'a.name',
             { href: hrefOf('journey', first.serial) },
             `#${first.serial}`,
-            first.message_id && muted(` ${first.message_id}`),
+            first.message_id && muted(` ${format.visible(first.message_id)}`),
           ),
       },
       { title: 'Exchange', cell: ({ first }) => link('exchange', first.exchange) },
-      { title: 'Routing key', cell: ({ first }) => h('code', first.routing_key) },
+      { title: 'Routing key', cell: ({ first }) => h('code', format.visible(first.routing_key)) },
       { title: 'Latest', cell: ({ last }) => [stepBadge(last), ' ', last.queue && queue(last)] },
       { title: 'Steps', numeric: true, cell: ({ steps }) => steps },
       { title: 'Age', numeric: true, cell: ({ first }) => format.duration(Math.max(0, state.clock_ms - first.at_ms)) },
@@ -96,7 +97,10 @@ export const journeyPage = {
       'The record starts with the console and keeps only the latest steps.',
     );
     return [
-      heading([h('span.title', `Message #${serial}`), events[0]?.message_id && badge(events[0].message_id)]),
+      heading([
+        h('span.title', `Message #${serial}`),
+        events[0]?.message_id && badge(format.visible(events[0].message_id)),
+      ]),
       h('section.card', events.length > 0 ? h('ol.timeline', events.map(drawStep)) : nothing),
     ];
   },

@@ -17,10 +17,10 @@ export const labelText = ({ labels: [first = '', ...others] }) =>
   others.length > 0 ? `${first} +${others.length}` : first;
 const labelRoom = (edge) =>
   edge.labels.size > 0 ? Math.min(textWidth(labelText(edge), '11px'), 120) + PADDING.label : 0;
-const nodeWidth = ({ kind, name }) =>
+const nodeWidth = ({ kind, label }) =>
   Math.min(
     290,
-    Math.max(kind === 'exchange' || kind === 'ladder' ? 140 : 200, textWidth(name, '600 13px') + PADDING.name),
+    Math.max(kind === 'exchange' || kind === 'ladder' ? 140 : 200, textWidth(label, '600 13px') + PADDING.name),
   );
 
 export const byName = (a, b) => a.name.localeCompare(b.name, 'en', { numeric: true });

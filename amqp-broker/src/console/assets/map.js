@@ -5,7 +5,7 @@ import { h } from './dom.js';
 import * as format from './format.js';
 import { layOut } from './graph.js';
 import { NODE_HEIGHT, labelText } from './layout.js';
-import { matchesFilter, rateOf } from './store.js';
+import { rateOf } from './store.js';
 import { icon } from './widgets.js';
 
 const MAX_LOOSE = 20;
@@ -20,7 +20,7 @@ const total = (node, valueOf) => node.members.reduce((sum, member) => sum + (val
 
 /** Returns null if there is nothing to draw. */
 export function topologyMap(state) {
-  const { groups, omitted, loose } = layOut(state, matchesFilter);
+  const { groups, omitted, loose } = layOut(state);
   if (groups.length + loose.length === 0) return null;
   const more = (count, noun) =>
     count > 0 && h('p.more', `And ${format.count(count)} more ${noun}. Filter by name to see them.`);
@@ -111,7 +111,7 @@ function drawLabel(edge, height) {
     ? [(from.x + from.width + to.x + to.width / 2) / 2, floorOf(height)]
     : [to.x - to.gap / 2 + 7, middle(to) + (index - (shown - 1) / 2) * 20];
   const title = (isSummary ? siblings.slice(index) : [edge]).flatMap((e) =>
-    [...e.labels].map((key) => `${e.from.name}: ${key}`),
+    [...e.labels].map((key) => `${e.from.label}: ${key}`),
   );
   const text = isSummary ? `+${siblings.length - index} more` : labelText(edge);
   return h('span.key', { style: { left: px(x), top: px(y) }, title: title.join('\n') }, text);
@@ -138,8 +138,13 @@ function drawNode(node, position) {
   const holdsMessages = node.kind !== 'exchange' && node.kind !== 'missing';
   return h(
     'a.node',
-    { class: node.kind, href, style: { height: px(NODE_HEIGHT), ...position }, title: node.name },
-    h('span.title', icon(symbol), h('span', node.name)),
+    {
+      class: node.isExact ? `${node.kind} exact` : node.kind,
+      href,
+      style: { height: px(NODE_HEIGHT), ...position },
+      title: node.name,
+    },
+    h('span.title', icon(symbol), h('span', node.label)),
     h(
       'span.detail',
       h('span', notes.filter(Boolean).join(' · ')),

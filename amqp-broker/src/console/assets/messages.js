@@ -20,7 +20,7 @@ function drawMessage(message) {
   const isText = message.payload_encoding === 'string';
   const route = [
     ['exchange', link('exchange', message.exchange)],
-    ['routing_key', format.valueText(message.routing_key)],
+    ['routing_key', format.keyText(message.routing_key)],
   ];
   return h(
     'details.message',
@@ -28,7 +28,7 @@ function drawMessage(message) {
     h(
       'summary',
       h('span.serial', `#${message.serial}`),
-      h('span.route', message.routing_key),
+      h('span.route', format.visible(message.routing_key)),
       h('code.preview', isText ? message.payload.slice(0, SUMMARY_LENGTH) : muted('binary')),
       deaths.length > 0 && badge(format.valueText(deaths[0].reason), 'bad'),
       message.redelivered && badge('redelivered', 'warn'),

@@ -6,13 +6,14 @@ import { api, path } from './api.js';
 import { bindingTable } from './bindings.js';
 import { consumerTable } from './connections.js';
 import { h } from './dom.js';
+import { filtered, matchesFilter } from './filter.js';
 import * as format from './format.js';
 import { DELAY_LADDER } from './graph.js';
 import { byName } from './layout.js';
 import { messageList } from './messages.js';
 import { publish } from './publish.js';
 import { deleteQueue, purge } from './removals.js';
-import { matchesFilter, rateOf, store } from './store.js';
+import { rateOf, store } from './store.js';
 import {
   badge,
   button,
@@ -117,7 +118,7 @@ export const queueList = {
       'section.card',
       table(
         COLUMNS,
-        queues.filter(({ name }) => matchesFilter(name)).sort(usersFirst),
+        filtered(queues.toSorted(usersFirst)),
         empty(store.filter ? 'No queue has that in its name' : 'No queues yet'),
       ),
     ),
@@ -131,7 +132,7 @@ export const queuePage = {
 
   draw(state, name) {
     const queue = state.queues.find((queue) => queue.name === name);
-    if (!queue) return empty('No such queue', `There is no queue named ${name} in this virtual host.`);
+    if (!queue) return empty('No such queue', `There is no queue named ${format.visible(name)} in this virtual host.`);
     const bindings = state.bindings.filter((b) => b.source && b.destination_type === 'queue' && b.destination === name);
     const { dead_letter, drop, redeliver } = queue.message_stats;
     const messages = store.detail || [];
@@ -141,7 +142,7 @@ export const queuePage = {
         : '';
     return [
       heading(
-        [h('span.title', name), features(queue)],
+        [h('span.title', format.visible(name)), features(queue)],
         button([icon('send'), 'Publish here'], () => publish('', name)),
         button('Purge', () => purge(queue), 'danger'),
         button('Delete', () => deleteQueue(queue), 'danger'),

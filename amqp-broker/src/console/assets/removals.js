@@ -4,7 +4,7 @@ import { addressOf } from './address.js';
 import { SLOW_MS, api, loadState, path } from './api.js';
 import { openDialog } from './dialog.js';
 import { h } from './dom.js';
-import * as format from './format.js';
+import { matchText, visible } from './format.js';
 import { POLL_MS } from './store.js';
 
 /** Unlike the short figures of the lists, this is never rounded. */
@@ -45,7 +45,7 @@ async function keepDescribing(dialog, describe) {
 async function lookUp(kind, { vhost, name }) {
   const state = await loadState(vhost);
   const item = state.vhost === vhost && state[`${kind}s`].find((item) => item.name === name);
-  if (!item) throw new Error(`The ${kind} ${name} no longer exists.`);
+  if (!item) throw new Error(`The ${kind} ${visible(name)} no longer exists.`);
   return { state, item };
 }
 
@@ -55,10 +55,10 @@ export function purge({ vhost, name }) {
     vhost,
     async describe() {
       const { item } = await lookUp('queue', { vhost, name });
-      return `This discards ${exactly(item.messages_ready, 'ready message')} in ${name}.`;
+      return `This discards ${exactly(item.messages_ready, 'ready message')} in ${visible(name)}.`;
     },
     url: path`queues/${vhost}/${name}/contents`,
-    done: `Purged ${name}`,
+    done: `Purged ${visible(name)}`,
   });
 }
 
@@ -69,10 +69,10 @@ export function deleteQueue({ vhost, name }) {
     async describe() {
       const { item } = await lookUp('queue', { vhost, name });
       const messages = exactly(item.messages, 'message');
-      return `This deletes ${name} with ${messages}, and cancels ${exactly(item.consumers, 'consumer')}.`;
+      return `This deletes ${visible(name)} with ${messages}, and cancels ${exactly(item.consumers, 'consumer')}.`;
     },
     url: path`queues/${vhost}/${name}`,
-    done: `Deleted ${name}`,
+    done: `Deleted ${visible(name)}`,
     nextSection: 'queues',
   });
 }
@@ -87,21 +87,21 @@ export function deleteExchange({ vhost, name }) {
       const { state, item } = await lookUp('exchange', { vhost, name });
       const losses = [exactly(state.bindings.filter(isAttached).length, 'binding')];
       if (item.messages_delayed > 0) losses.push(exactly(item.messages_delayed, 'delayed message'));
-      return `This deletes ${name} with ${losses.join(' and ')}.`;
+      return `This deletes ${visible(name)} with ${losses.join(' and ')}.`;
     },
     url: path`exchanges/${vhost}/${name}`,
-    done: `Deleted ${name}`,
+    done: `Deleted ${visible(name)}`,
     nextSection: 'exchanges',
   });
 }
 
 export function unbind(binding) {
   const { vhost, source, destination, destination_type, properties_key } = binding;
-  const route = `from ${source} to ${destination}`;
+  const route = `from ${visible(source)} to ${visible(destination)}`;
   confirmRemoval({
     action: 'Unbind',
     vhost,
-    describe: () => `This removes the binding ${route} with ${format.matchText(binding) || 'an empty key'}.`,
+    describe: () => `This removes the binding ${route} with ${matchText(binding) || 'an empty key'}.`,
     url: path`bindings/${vhost}/e/${source}/${destination_type[0]}/${destination}/${properties_key}`,
     done: 'Unbound',
   });
@@ -117,7 +117,7 @@ export function closeConnection({ vhost, name, user_provided_name }) {
       const channels = await api('GET', path`connections/${name}/channels`);
       const unacked = channels.reduce((sum, channel) => sum + channel.messages_unacknowledged, 0);
       const requeued = exactly(unacked, 'unacknowledged message');
-      return `This tells ${client} that its connection was forced closed, and requeues ${requeued}.`;
+      return `This tells ${visible(client)} that its connection was forced closed, and requeues ${requeued}.`;
     },
     url: path`connections/${name}`,
     done: 'Closed',

@@ -30,10 +30,6 @@ export const refresh = () => dispatchEvent(new Event('refresh'));
 
 export const rateOf = (subject, name) => Number(subject.message_stats?.[`${name}_details`]?.rate ?? 0);
 
-export function matchesFilter(...texts) {
-  return texts.some((text) => text?.toLowerCase().includes(store.filter.trim().toLowerCase()));
-}
-
 export function remember(state) {
   if (state.vhost !== store.state?.vhost) store.history.clear();
   const at = performance.now() / 1000;

@@ -59,7 +59,7 @@ export function sparkline(subject, field) {
 export function facts(entries) {
   return h(
     'dl.facts',
-    entries.map(([name, value]) => [h('dt', name), h('dd', value)]),
+    entries.map(([name, value]) => [h('dt', format.visible(name)), h('dd', value)]),
   );
 }
 
