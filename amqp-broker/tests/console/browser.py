@@ -13,6 +13,7 @@ from page_basics import Basics
 from page_forms import Forms
 from page_names import Names
 from page_picture import Picture
+from page_unrouted import Unrouted
 from page_updates import Updates
 from page_vhosts import Vhosts
 from playwright.sync_api import expect, sync_playwright

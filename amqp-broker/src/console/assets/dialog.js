@@ -29,6 +29,14 @@ export function jsonField(label, name, example) {
   return field(label, h('textarea', { name, rows: 2, spellcheck: 'false', placeholder: JSON.stringify(example) }));
 }
 
+/** A failure with more to show than its message. */
+export class FormError extends Error {
+  constructor(message, ...details) {
+    super(message);
+    this.details = details;
+  }
+}
+
 /** A form whose `submit` gets the values by name and whose failure appears above the buttons. */
 export function form(fields, buttons, submit) {
   const onsubmit = async (event) => {
@@ -43,7 +51,7 @@ export function form(fields, buttons, submit) {
     try {
       await submit(Object.fromEntries(new FormData(element)));
     } catch (error) {
-      problem.append(error.message);
+      problem.append(h('p', error.message), h('.details', error.details));
       element.querySelector('footer').scrollIntoView({ block: 'nearest' });
     } finally {
       clearTimeout(slowTimer);

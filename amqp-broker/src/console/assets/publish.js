@@ -5,7 +5,8 @@ import { checkbox, exchangeChoices, field, input, jsonField, openDialog, row, se
 import { h } from './dom.js';
 import { merge, readObject, readWholeNumber } from './input.js';
 import { isObject } from './json.js';
-import { store } from './store.js';
+import { refresh, store } from './store.js';
+import { explainUnrouted } from './unrouted.js';
 
 const PRESETS = { content_type: 'application/json', delivery_mode: 2 };
 
@@ -59,10 +60,14 @@ export function publish(exchange = '', routingKey = '') {
       const { exchange, routing_key, payload } = values;
       const body = { routing_key, payload, payload_encoding: 'string', properties: readProperties(values) };
       const { routed } = await api('POST', path`exchanges/${vhost}/${exchangeId(exchange)}/publish`, body);
-      return routed ? 'Published' : 'Published, but it matched no queue or a full one refused it';
+      if (routed) return 'Published';
+      refresh();
+      throw await explainUnrouted({ vhost, exchange, routing_key }).catch(unexplained);
     },
   });
 }
+
+const unexplained = (error) => new Error(`Not routed, and the cause could not be looked up: ${error.message}`);
 
 function readProperties(values) {
   const label = 'Other properties';
