@@ -56,6 +56,7 @@ export function valueText(value) {
   return value.trim().includes('\n') ? value : visible(value);
 }
 
+export const tableEntries = (table) => Object.entries(table).map(([key, value]) => [key, valueText(value)]);
 export const tableText = (table) =>
   Object.entries(table)
     .map(([key, value]) => `${visible(key)}=${valueText(value)}`)

@@ -1,5 +1,6 @@
 // The sections of the console. A page has `draw(state, name)`, and `load(state, name, filter)` if it needs more data.
 
+import { access } from './access.js';
 import { connectionList } from './connections.js';
 import { exchangeList, exchangePage } from './exchanges.js';
 import { journeyList, journeyPage } from './journeys.js';
@@ -12,6 +13,7 @@ export const SECTIONS = [
   { id: 'exchanges', label: 'Exchanges', symbol: 'exchange', list: exchangeList, item: exchangePage },
   { id: 'connections', label: 'Connections', symbol: 'connection', list: connectionList },
   { id: 'journeys', label: 'Journeys', symbol: 'journey', list: journeyList, item: journeyPage },
+  { id: 'access', label: 'Access', symbol: 'lock', list: access },
 ];
 
 export const sectionAt = (address) => SECTIONS.find(({ id }) => id === address.section) ?? SECTIONS[0];
