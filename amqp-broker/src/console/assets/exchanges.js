@@ -21,6 +21,7 @@ import {
   icon,
   link,
   numberColumn,
+  policyBadge,
   table,
   tile,
 } from './widgets.js';
@@ -34,12 +35,13 @@ function features(exchange) {
     !exchange.durable && 'transient',
     exchange.auto_delete && 'auto-delete',
     exchange.internal && 'internal',
-    'alternate-exchange' in exchange.arguments && 'alternate',
+    'alternate_exchange' in exchange && 'alternate',
   ];
   return h(
     'span.badges',
     badge(exchange.type, 'exchange'),
     flags.filter(Boolean).map((flag) => badge(flag)),
+    policyBadge('policy', exchange.policy),
   );
 }
 
@@ -78,7 +80,7 @@ export const exchangePage = {
     const incoming = state.bindings.filter(
       (binding) => binding.destination_type === 'exchange' && binding.destination === name,
     );
-    const settings = Object.entries(exchange.arguments).map(([key, value]) => [key, format.valueText(value)]);
+    const settings = format.tableEntries(exchange.arguments);
     return [
       heading(
         [h('span.title', format.exchangeName(name)), features(exchange)],
@@ -102,6 +104,8 @@ export const exchangePage = {
         bindingTable(outgoing, 'destination'),
       ),
       incoming.length > 0 && card('Fed by', null, bindingTable(incoming, 'source')),
+      'alternate_exchange' in exchange &&
+        card('In force', null, facts([['alternate-exchange', link('exchange', exchange.alternate_exchange)]])),
       settings.length > 0 && card('Arguments', null, facts(settings)),
     ];
   },

@@ -3,6 +3,7 @@
 import { equalsFilter, matchesFilter } from './filter.js';
 import { tableText, visible } from './format.js';
 import { byName, place } from './layout.js';
+import { settingOf } from './store.js';
 
 /** An exchange shows this many of the queues that only it feeds. The rest become one node. */
 const MAX_LEAVES = 6;
@@ -55,8 +56,10 @@ function connect({ exchanges, queues, bindings }) {
     }
   }
   // A dead-letter key that repeats its queue's name is long and says nothing new, so it gets no label.
-  const isNamedAfter = (key, exchange) =>
-    find('queue', key)?.members[0]?.arguments['x-dead-letter-exchange'] === exchange;
+  const isNamedAfter = (key, exchange) => {
+    const queue = find('queue', key)?.members[0];
+    return queue && settingOf(queue, 'dead-letter-exchange')?.value === exchange;
+  };
   for (const binding of bindings) {
     const label = binding.source.startsWith(DELAY_LADDER)
       ? 'when due'
@@ -68,16 +71,13 @@ function connect({ exchanges, queues, bindings }) {
       !isNamedAfter(binding.routing_key, binding.source) && label,
     );
   }
-  for (const {
-    name,
-    arguments: { 'alternate-exchange': alternate },
-  } of exchanges) {
-    if (alternate) join('alternate', find('exchange', name), find('exchange', alternate));
+  for (const { name, alternate_exchange } of exchanges) {
+    if (alternate_exchange) join('alternate', find('exchange', name), find('exchange', alternate_exchange));
   }
-  for (const {
-    name,
-    arguments: { 'x-dead-letter-exchange': exchange, 'x-dead-letter-routing-key': key },
-  } of queues) {
+  for (const queue of queues) {
+    const { name } = queue;
+    const exchange = settingOf(queue, 'dead-letter-exchange')?.value;
+    const key = settingOf(queue, 'dead-letter-routing-key')?.value;
     if (exchange === undefined) continue;
     // The default exchange is not drawn, so the route goes straight to the queue that the key names.
     const [kind, target] = exchange ? ['exchange', exchange] : ['queue', key];

@@ -13,7 +13,7 @@ import { byName } from './layout.js';
 import { messageList } from './messages.js';
 import { publish } from './publish.js';
 import { deleteQueue, purge } from './removals.js';
-import { rateOf, store } from './store.js';
+import { rateOf, settingOf, store } from './store.js';
 import {
   badge,
   button,
@@ -25,6 +25,7 @@ import {
   icon,
   link,
   numberColumn,
+  policyBadge,
   sparkline,
   table,
   tile,
@@ -36,26 +37,30 @@ const BUSIEST_COUNT = 6;
 const usersFirst = (a, b) => a.name.startsWith(DELAY_LADDER) - b.name.startsWith(DELAY_LADDER) || byName(a, b);
 
 const FEATURES = {
-  'x-message-ttl': (ms) => `TTL ${format.duration(ms)}`,
-  'x-expires': (ms) => `expires ${format.duration(ms)}`,
-  'x-max-length': (length) => `max ${format.count(length)}`,
-  'x-max-length-bytes': (size) => `max ${format.bytes(size)}`,
-  'x-max-priority': () => 'priority',
-  'x-single-active-consumer': (isOn) => isOn && 'single active',
-  'x-dead-letter-exchange': () => 'DLX',
+  'message-ttl': (ms) => `TTL ${format.duration(ms)}`,
+  expires: (ms) => `expires ${format.duration(ms)}`,
+  'max-length': (length) => `max ${format.count(length)}`,
+  'max-length-bytes': (size) => `max ${format.bytes(size)}`,
+  'max-priority': () => 'priority',
+  'single-active-consumer': (isOn) => isOn && 'single active',
+  'dead-letter-exchange': () => 'DLX',
 };
 
 function features(queue) {
   const flags = [!queue.durable && 'transient', queue.exclusive && 'exclusive', queue.auto_delete && 'auto-delete'];
-  const fromArgument = ([name, describe]) => {
-    const text = name in queue.arguments && describe(queue.arguments[name]);
-    return text && badge(text, null, `${name}: ${queue.arguments[name]}`);
+  const fromSetting = ([key, describe]) => {
+    const setting = settingOf(queue, key);
+    if (!setting || setting.source === 'default') return null;
+    const text = describe(setting.value);
+    return text && badge(text, null, `${key}: ${setting.value} (${setting.source})`);
   };
   return h(
     'span.badges',
     badge(queue.type, queue.type === 'quorum' && 'info'),
     flags.filter(Boolean).map((flag) => badge(flag)),
-    Object.entries(FEATURES).map(fromArgument),
+    Object.entries(FEATURES).map(fromSetting),
+    policyBadge('policy', queue.policy),
+    policyBadge('operator policy', queue.operator_policy),
   );
 }
 
@@ -68,6 +73,16 @@ const COLUMNS = [
   numberColumn('Incoming', (queue) => rateOf(queue, 'publish'), format.rate),
   numberColumn('Delivered', (queue) => rateOf(queue, 'deliver_get'), format.rate),
 ];
+
+function settingsTable(queue) {
+  const policies = { policy: queue.policy, 'operator policy': queue.operator_policy };
+  const columns = [
+    { title: 'Setting', cell: ({ key }) => h('code', key) },
+    { title: 'Value', cell: ({ value }) => h('code', format.valueText(value)) },
+    { title: 'From', cell: ({ source }) => policyBadge(source, policies[source]) || badge(source) },
+  ];
+  return table(columns, queue.settings, empty('No settings'));
+}
 
 /** The four figures of a virtual host or a queue. `key` names its history. */
 export function trafficTiles(subject, key, readyNote) {
@@ -168,12 +183,9 @@ export const queuePage = {
           button([icon('plus'), 'Bind'], () => actions.bind({ queue: name })),
           bindingTable(bindings, 'source'),
         ),
-        card(
-          'Arguments',
-          null,
-          facts(Object.entries(queue.arguments).map(([key, value]) => [key, format.valueText(value)])),
-        ),
+        card('Arguments', null, facts(format.tableEntries(queue.arguments))),
       ),
+      card('In force', null, settingsTable(queue)),
       card(
         'Consumers',
         null,

@@ -30,6 +30,9 @@ export const refresh = () => dispatchEvent(new Event('refresh'));
 
 export const rateOf = (subject, name) => Number(subject.message_stats?.[`${name}_details`]?.rate ?? 0);
 
+/** What is in force for a queue, from an argument, a policy or a default: `{ key, value, source }` or undefined. */
+export const settingOf = (queue, key) => queue.settings.find((setting) => setting.key === key);
+
 export function remember(state) {
   if (state.vhost !== store.state?.vhost) store.history.clear();
   const at = performance.now() / 1000;

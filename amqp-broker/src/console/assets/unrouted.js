@@ -86,7 +86,7 @@ function routesFrom(state, start) {
       bindings.push(binding);
       if (binding.destination_type === 'exchange') reached.add(binding.destination);
     }
-    const alternate = exchange.arguments['alternate-exchange'];
+    const alternate = exchange.alternate_exchange;
     if (alternate !== undefined) {
       notes.push(`The alternate exchange of ${exchangeName(name)} is ${exchangeName(alternate)}.`);
       reached.add(alternate);

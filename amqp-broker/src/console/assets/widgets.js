@@ -21,6 +21,7 @@ const ICONS = {
 export const icon = (name) =>
   h('svg.icon', { viewBox: '0 0 24 24', 'aria-hidden': 'true' }, h('path', { d: ICONS[name] }));
 export const badge = (text, tone, title) => h('span.badge', { class: tone, title }, text);
+export const policyBadge = (kind, name) => name !== undefined && badge(`${kind} ${format.visible(name)}`, 'good');
 export const muted = (text) => h('span.muted', text);
 export const button = (label, onclick, tone) => h('button', { type: 'button', class: tone, onclick }, label);
 
