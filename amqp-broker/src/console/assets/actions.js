@@ -22,7 +22,13 @@ async function declare(vhost, kind, name, settings) {
 }
 
 export function declareQueue() {
-  const { vhost, exchanges } = store.state;
+  const { vhost, exchanges, default_queue_type } = store.state;
+  const types = [
+    ['', "The virtual host's default"],
+    ['classic', 'Classic'],
+    ['quorum', 'Quorum'],
+    ['stream', 'Stream'],
+  ];
   const deadLetterChoices = [
     ['', 'None'],
     ...exchangeChoices(exchanges).map(([name, label]) => [exchangeId(name), label]),
@@ -34,13 +40,7 @@ export function declareQueue() {
     fields: [
       row(
         field('Name', input('name', { required: true })),
-        field(
-          'Type',
-          select('type', [
-            ['classic', 'Classic'],
-            ['quorum', 'Quorum'],
-          ]),
-        ),
+        field('Type', select('type', types), `The default here is ${default_queue_type}.`),
       ),
       row(field('Message TTL (ms)', wholeNumber('ttl')), field('Maximum length', wholeNumber('length'))),
       row(
@@ -52,14 +52,14 @@ export function declareQueue() {
     ],
     submit({ name, type, ttl, length, dlx, key, more, durable, auto_delete }) {
       const fields = {
-        'x-queue-type': type,
+        'x-queue-type': type || undefined,
         'x-message-ttl': readWholeNumber('Message TTL', ttl),
         'x-max-length': readWholeNumber('Maximum length', length),
         'x-dead-letter-exchange': dlx === exchangeId('') ? '' : dlx || undefined,
         'x-dead-letter-routing-key': key || undefined,
       };
       const others = readObject('Other arguments', more);
-      const merged = merge(fields, 'Other arguments', others, { 'x-queue-type': 'classic' });
+      const merged = merge(fields, 'Other arguments', others);
       return declare(vhost, 'queue', name, { durable: !!durable, auto_delete: !!auto_delete, arguments: merged });
     },
   });

@@ -56,7 +56,7 @@ function features(queue) {
   };
   return h(
     'span.badges',
-    badge(queue.type, queue.type === 'quorum' && 'info'),
+    badge(queue.type, queue.type !== 'classic' && 'info'),
     flags.filter(Boolean).map((flag) => badge(flag)),
     Object.entries(FEATURES).map(fromSetting),
     policyBadge('policy', queue.policy),
@@ -159,7 +159,7 @@ export const queuePage = {
       heading(
         [h('span.title', format.visible(name)), features(queue)],
         button([icon('send'), 'Publish here'], () => publish('', name)),
-        button('Purge', () => purge(queue), 'danger'),
+        queue.type !== 'stream' && button('Purge', () => purge(queue), 'danger'),
         button('Delete', () => deleteQueue(queue), 'danger'),
       ),
       h(
