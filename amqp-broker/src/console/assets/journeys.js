@@ -38,13 +38,21 @@ const STEPS = {
   dropped: ['Dropped', 'bad', (e) => ['by ', queue(e), `, which has no dead-letter exchange (${e.reason})`]],
   cycled: ['Dropped', 'bad', (e) => ['on its way back to ', queue(e), ', as a dead-letter cycle']],
   purged: ['Purged', 'bad', (e) => ['from ', queue(e)]],
+  trimmed: ['Trimmed', 'warn', (e) => ['from ', queue(e), ' by its retention']],
+  denied: ['Denied', 'bad', (e) => ['to ', h('code', format.visible(e.user)), `: ${e.reason}`]],
 };
 
+/** A denied declare or consume is a journey of one step, with no message. */
+const hasNoMessage = ({ step, exchange, routing_key, message_id }) =>
+  step === 'denied' && exchange === '' && routing_key === '' && message_id === null;
+
+const whereOrWhy = (event) =>
+  event.step === 'denied' ? h('span.muted', { title: event.reason }, event.reason) : event.queue && queue(event);
 const stepBadge = ({ step }) => badge(...STEPS[step].slice(0, 2));
 
 /** A delay is many expiries and dead-letterings that are no failures, so it is shown as one step. */
 function foldDelay(event, index, events) {
-  if (!event.queue?.startsWith(DELAY_LADDER)) return event;
+  if (event.step === 'denied' || !event.queue?.startsWith(DELAY_LADDER)) return event;
   return events[index - 1]?.step === 'published' ? { ...event, step: 'waiting' } : [];
 }
 
@@ -63,9 +71,12 @@ export const journeyList = {
             first.message_id && muted(` ${format.visible(first.message_id)}`),
           ),
       },
-      { title: 'Exchange', cell: ({ first }) => link('exchange', first.exchange) },
+      {
+        title: 'Exchange',
+        cell: ({ first }) => (hasNoMessage(first) ? muted('no message') : link('exchange', first.exchange)),
+      },
       { title: 'Routing key', cell: ({ first }) => h('code', format.visible(first.routing_key)) },
-      { title: 'Latest', cell: ({ last }) => [stepBadge(last), ' ', last.queue && queue(last)] },
+      { title: 'Latest', cell: ({ last }) => [stepBadge(last), ' ', whereOrWhy(last)] },
       { title: 'Steps', numeric: true, cell: ({ steps }) => steps },
       { title: 'Age', numeric: true, cell: ({ first }) => format.duration(Math.max(0, state.clock_ms - first.at_ms)) },
     ];
@@ -84,6 +95,7 @@ export const journeyPage = {
 
   draw(_state, serial) {
     const events = (store.detail || []).flatMap(foldDelay);
+    const subject = events.length > 0 && hasNoMessage(events[0]) ? 'Operation' : 'Message';
     const drawStep = (event) =>
       h(
         'li',
@@ -98,7 +110,7 @@ export const journeyPage = {
     );
     return [
       heading([
-        h('span.title', `Message #${serial}`),
+        h('span.title', `${subject} #${serial}`),
         events[0]?.message_id && badge(format.visible(events[0].message_id)),
       ]),
       h('section.card', events.length > 0 ? h('ol.timeline', events.map(drawStep)) : nothing),
