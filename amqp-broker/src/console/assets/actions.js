@@ -146,7 +146,7 @@ export function advanceClock() {
     ],
     async submit({ amount, unit }) {
       const milliseconds = Math.round(amount * unit);
-      await api('POST', 'console/advance', { milliseconds });
+      await api('POST', 'control/advance', { milliseconds });
       return `Advanced by ${format.duration(milliseconds)}`;
     },
   });

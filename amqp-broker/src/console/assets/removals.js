@@ -131,7 +131,7 @@ export function dropConnections() {
       const connections = await api('GET', 'connections?columns=name');
       return `This cuts ${exactly(connections.length, 'connection')} without a word, as a network failure would.`;
     },
-    url: 'console/connections',
+    url: 'control/connections',
     done: 'Dropped',
   });
 }
