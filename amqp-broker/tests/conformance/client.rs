@@ -208,7 +208,8 @@ impl Client {
 fn start_ok(uri: &AMQPUri, settings: &Command) -> AMQPClass {
     let login = &uri.authority.userinfo;
     let user = settings.option("user").unwrap_or_else(|| login.username.clone());
-    let password = settings.option("password").unwrap_or_else(|| login.password.clone());
+    let usual = if user == login.username { &login.password } else { crate::operator::PASSWORD };
+    let password = settings.option("password").unwrap_or_else(|| usual.to_owned());
     let mechanism = settings.option("mechanism").unwrap_or_else(|| "PLAIN".to_owned());
     let response = if mechanism == "AMQPLAIN" {
         let field = |key: &str, value: &str| {

@@ -26,8 +26,40 @@ const LIMITS: [&str; 7] = [
     "x-max-priority=3",
     "x-single-active-consumer=true",
 ];
+const QUORUM_LIMITS: [&str; 7] = [
+    "",
+    "x-max-length=3",
+    "x-max-length-bytes=14",
+    "x-max-length=2 x-overflow=reject-publish",
+    "x-delivery-limit=1",
+    "x-delivery-limit=-1",
+    "x-single-active-consumer=true",
+];
+/// An operator policy can have each of these too.
+const POLICIES: [&str; 8] = [
+    "max-length=1",
+    "max-length=4",
+    "max-length-bytes=9",
+    "max-length=2 overflow=reject-publish",
+    "max-length=3 overflow=reject-publish delivery-limit=2",
+    "delivery-limit=0",
+    "delivery-limit=-1",
+    "message-ttl=600000",
+];
+const APPLY_TO: [&str; 5] = ["all", "queues", "classic_queues", "quorum_queues", "exchanges"];
+/// None of these matches a dead-letter queue.
+const POLICY_PATTERNS: [&str; 4] = [r"\.q", "q2", "q3|q4", r"\.(?!dead|q3)"];
+const RIGHTS: [&str; 6] = [".*", ".*", r#""""#, "q2|q3|topic", "direct|default|q4", r"\.(?!q2|fanout)"];
 /// Queue `$qN` is read on channel N. Channel 1 publishes.
 const QUEUES: [u16; 3] = [2, 3, 4];
+
+/// What a walk has beside classic queues.
+#[derive(Clone, Copy, Debug, Default)]
+struct Features {
+    quorum_queues: bool,
+    /// Policies and a restricted user, which change as it goes.
+    operator: bool,
+}
 
 #[derive(Default)]
 struct Reader {
@@ -37,15 +69,16 @@ struct Reader {
 
 struct Walk<'a> {
     rng: Rng,
+    features: Features,
     player: Player<'a>,
     steps: Vec<Step>,
     readers: BTreeMap<u16, Reader>,
 }
 
 impl<'a> Walk<'a> {
-    fn new(seed: u64, target: &'a Target) -> Self {
+    fn new(seed: u64, features: Features, target: &'a Target) -> Self {
         let (steps, readers) = Default::default();
-        Self { rng: Rng::with_seed(seed), player: Player::new(target), steps, readers }
+        Self { rng: Rng::with_seed(seed), features, player: Player::new(target), steps, readers }
     }
 
     fn pick<T: Copy, const N: usize>(&mut self, choices: [T; N]) -> T {
@@ -57,7 +90,7 @@ impl<'a> Walk<'a> {
         step.answers = self.player.play(&step);
         let own = split_address(&step.line, ('a', 1)).0;
         for answer in &step.answers {
-            let ((_, channel), answer) = split_address(answer, own);
+            let (('a', channel), answer) = split_address(answer, own) else { continue };
             let reader = self.readers.entry(channel).or_default();
             match answer.split(' ').collect::<Vec<_>>()[..] {
                 ["deliver", _, tag, ..] | ["get-ok", tag, ..] => {
@@ -72,6 +105,13 @@ impl<'a> Walk<'a> {
     }
 
     fn declare(&mut self) {
+        if self.features.operator {
+            self.step("vhost".to_owned());
+            self.step("user $user".to_owned());
+            self.step("permit $user .* .* .*".to_owned());
+            self.step("b1: connect user=$user".to_owned());
+            self.change_policies();
+        }
         for kind in EXCHANGES {
             let alternate = if self.rng.u8(..3) == 0 {
                 format!("{{alternate-exchange=${}}}", self.pick(EXCHANGES))
@@ -81,7 +121,11 @@ impl<'a> Walk<'a> {
             self.step(format!("exchange.declare ${kind} {kind} {alternate}"));
         }
         for n in QUEUES {
-            let limit = self.pick(LIMITS);
+            let limit = if self.features.quorum_queues && self.rng.u8(..3) > 0 {
+                format!("x-queue-type=quorum {}", self.pick(QUORUM_LIMITS))
+            } else {
+                self.pick(LIMITS).to_owned()
+            };
             self.step(format!("queue.declare $dead{n} durable"));
             self.step(format!(
                 "queue.declare $q{n} durable {{x-dead-letter-exchange=\"\" x-dead-letter-routing-key=$dead{n} {limit}}}"
@@ -140,7 +184,11 @@ impl<'a> Walk<'a> {
                 let Some(&tag) = self.rng.choice(&reader.unsettled) else { return };
                 let verbs =
                     ["ack", "ack multiple", "reject", "reject requeue", "nack multiple", "nack multiple requeue"];
-                let verb = verbs[self.rng.usize(..verbs.len())];
+                let mut verb = verbs[self.rng.usize(..verbs.len())];
+                // When a quorum queue serves two consumers at once, either one's deliveries can come first.
+                if self.features.quorum_queues && reader.consumers.len() > 1 && verb.contains("multiple") {
+                    verb = "reject requeue";
+                }
                 reader.unsettled.retain(|&other| other > tag || (other < tag && !verb.contains("multiple")));
                 let (verb, flags) = verb.split_once(' ').unwrap_or((verb, ""));
                 format!("{verb} {tag} {flags}")
@@ -149,9 +197,52 @@ impl<'a> Walk<'a> {
         self.step(format!("{n}: {line}"));
     }
 
+    fn change_policies(&mut self) {
+        // Each name has a priority of its own, since RabbitMQ leaves a tie to chance.
+        let priority = self.rng.u8(..3);
+        let verb = self.pick(["policy", "policy", "operator-policy"]);
+        let target = format!("{} apply-to={}", self.pick(POLICY_PATTERNS), self.pick(APPLY_TO));
+        let line = match self.rng.u8(..6) {
+            0 => format!("clear-{verb} p{priority}"),
+            1 => format!(
+                "policy p{priority} {target} priority={priority} {{alternate-exchange=${}}}",
+                self.pick(EXCHANGES)
+            ),
+            _ => format!("{verb} p{priority} {target} priority={priority} {{{}}}", self.pick(POLICIES)),
+        };
+        self.step(line);
+    }
+
+    /// The restricted user tries something, sometimes with new rights.
+    fn try_as_user(&mut self, n: u16) {
+        let exchange = self.pick(EXCHANGES);
+        let key = self.pick(KEYS);
+        if self.rng.u8(..3) == 0 {
+            let rights = [(); 3].map(|()| self.pick(RIGHTS)).join(" ");
+            let topics = [(); 2].map(|()| self.pick([".*", r"^a\.", "^b"])).join(" ");
+            self.step(format!("permit $user {rights}"));
+            self.step(format!("permit-topics $user $topic {topics}"));
+        }
+        let line = match self.rng.u8(..8) {
+            0 => format!("publish \"\" $q{n} m{}", self.steps.len()),
+            1 | 2 => format!("publish ${exchange} {key} m{} {}", self.steps.len(), self.pick(HEADERS)),
+            3 => format!("get $q{n} no-ack"),
+            4 => format!("queue.purge $q{n}"),
+            5 => format!("queue.bind $q{n} ${exchange} {key}"),
+            6 => format!("queue.delete $q{n}-absent"),
+            _ => format!("queue.declare $q{n}-new{} durable {{x-dead-letter-exchange=${exchange}}}", self.steps.len()),
+        };
+        // A channel of RabbitMQ remembers what it was allowed, so each try has a new one.
+        self.step("b1: confirm.select".to_owned());
+        self.step(format!("b1: {line}"));
+        self.step("b1: channel.close".to_owned());
+    }
+
     fn operate(&mut self) {
         let n = self.pick(QUEUES);
-        match self.rng.u8(..40) {
+        match self.rng.u8(..if self.features.operator { 52 } else { 40 }) {
+            40..=44 => self.change_policies(),
+            45.. => self.try_as_user(n),
             0..=2 => self.bind("bind"),
             3 => self.bind("unbind"),
             4 => self.unbind(),
@@ -186,12 +277,11 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 /// With no `AMQP_TEST_URL` the second broker is another bundled one, which shows that the engine is deterministic.
-#[test]
-fn a_second_broker_repeats_the_answers_to_random_operations() {
+fn compare(features: Features) {
     let differences: Vec<_> = seeds()
         .filter_map(|seed| {
             let bundled = Target::bundled();
-            let mut walk = Walk::new(seed, &bundled);
+            let mut walk = Walk::new(seed, features, &bundled);
             walk.declare();
             (0..OPERATIONS).for_each(|_| walk.operate());
             walk.finish();
@@ -202,12 +292,27 @@ fn a_second_broker_repeats_the_answers_to_random_operations() {
     assert!(differences.is_empty(), "the bundled broker's answers are the expected ones\n\n{}", differences.join("\n"));
 }
 
+#[test]
+fn a_second_broker_repeats_random_operations_on_classic_queues() {
+    compare(Features::default());
+}
+
+#[test]
+fn a_second_broker_repeats_random_operations_on_quorum_queues() {
+    compare(Features { quorum_queues: true, operator: false });
+}
+
+#[test]
+fn a_second_broker_repeats_random_operations_under_policies_and_permissions() {
+    compare(Features { quorum_queues: true, operator: true });
+}
+
 /// With a dead-letter queue behind each limit, a confirmed message ends up acknowledged, dead or still queued, once.
 #[test]
 fn random_operations_neither_lose_nor_duplicate_a_message() {
     for seed in seeds() {
         let bundled = Target::bundled();
-        let mut walk = Walk::new(seed, &bundled);
+        let mut walk = Walk::new(seed, Features::default(), &bundled);
         walk.declare();
         let mut confirmed = Vec::new();
         for number in 0..OPERATIONS {

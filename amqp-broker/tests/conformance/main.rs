@@ -1,10 +1,12 @@
 //! Holds the bundled broker to RabbitMQ's behaviour. `README.md` beside this file explains the scenario format.
 
+mod bursts;
 mod client;
 mod describe;
 mod differential;
 mod encode;
 mod names;
+mod operator;
 mod player;
 mod script;
 mod syntax;
@@ -38,6 +40,7 @@ areas![
     connections,
     consumers,
     dead_letters,
+    default_queue_type,
     delayed_exchange,
     direct_reply_to,
     exchanges,
@@ -45,12 +48,17 @@ areas![
     frames,
     headers_routing,
     length_limits,
+    limits,
     messages,
+    permissions,
+    policies,
     prefetch,
     priorities,
     queues,
     quorum_queues,
     routing,
+    streams,
+    tokens,
     transactions,
 ];
 
@@ -83,13 +91,16 @@ fn run_area(area: &str) {
 }
 
 fn run(scenario: &mut Scenario, is_recording: bool) -> Result<(), String> {
+    let external = match scenario {
+        _ if scenario.is_bundled_only() => None,
+        _ if scenario.needs_tokens() => Target::external_with_tokens(),
+        _ => Target::external(),
+    };
     if !is_recording {
-        let external = Target::external().filter(|_| !scenario.is_bundled_only());
         return Player::new(&external.unwrap_or_else(Target::bundled)).check(scenario);
     }
     if !scenario.is_bundled_only() {
-        Player::new(&Target::external().expect("answers are recorded from the RabbitMQ at AMQP_TEST_URL"))
-            .record(scenario);
+        Player::new(&external.expect("answers are recorded from RabbitMQ")).record(scenario);
     }
     Ok(())
 }

@@ -23,7 +23,13 @@ impl Names {
     }
 
     pub(crate) fn expand(&self, line: &str) -> String {
-        self.known.iter().fold(line.to_owned(), |line, (placeholder, name)| line.replace(placeholder, name))
+        let expand = |part: &str| self.known.iter().fold(part.to_owned(), |part, (key, name)| part.replace(key, name));
+        // Before a closing quote, `$` ends a regular expression.
+        line.split("$\"").map(expand).collect::<Vec<_>>().join("$\"")
+    }
+
+    pub(crate) fn define(&mut self, placeholder: String, name: String) {
+        self.known.push((placeholder, name));
     }
 
     pub(crate) fn abbreviate(&mut self, line: &str) -> String {

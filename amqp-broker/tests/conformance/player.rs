@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use amq_protocol::protocol::{AMQPClass, basic, connection, exchange, queue};
+use amq_protocol::uri::AMQPUri;
 
 use crate::client::{Client, DEADLINE};
 use crate::encode::{self, method};
 use crate::names::Names;
+use crate::operator::Operator;
 use crate::script::{Scenario, Step, matches};
 use crate::syntax::Command;
 use crate::target::Target;
@@ -21,6 +23,9 @@ type Address = (char, u16);
 
 pub(crate) struct Player<'a> {
     target: &'a Target,
+    /// The target's, or with the scenario's own virtual host.
+    uri: AMQPUri,
+    operator: Operator<'a>,
     names: Names,
     clients: BTreeMap<char, Client>,
     declared: BTreeSet<(String, String)>,
@@ -35,7 +40,17 @@ impl<'a> Player<'a> {
     pub(crate) fn new(target: &'a Target) -> Self {
         let (names, stopwatch) = (Names::new(&target.uri), Instant::now());
         let (clients, declared, lull) = Default::default();
-        Self { target, names, clients, declared, stopwatch, patience: DEADLINE, lull }
+        Self {
+            target,
+            uri: target.uri.clone(),
+            operator: Operator::new(target),
+            names,
+            clients,
+            declared,
+            stopwatch,
+            patience: DEADLINE,
+            lull,
+        }
     }
 
     /// Plays the scenario up to its first difference, and describes that.
@@ -83,7 +98,13 @@ impl<'a> Player<'a> {
     }
 
     fn perform(&mut self, (name, id): Address, command: &Command, step: &Step) {
-        let uri = &self.target.uri;
+        if command.verb == "vhost" {
+            self.uri.vhost = self.names.expand("$vhost");
+        }
+        if let Some(outcome) = self.operator.perform(command, &self.uri.vhost) {
+            return outcome.unwrap_or_else(|refusal| self.client(name).log.push((id, refusal)));
+        }
+        let uri = &self.uri;
         match &*command.verb {
             "connect" => drop(self.clients.insert(name, Client::connect(uri, command))),
             "socket" => drop(self.clients.insert(name, Client::socket(uri))),
@@ -107,12 +128,19 @@ impl<'a> Player<'a> {
                 }
             }
             "advance" => self.target.advance(Duration::from_millis(command.number(0))),
+            "pass" => self.target.pass(Duration::from_millis(command.number(0))),
+            "token" => {
+                let token = self.target.token(&command.words[1], Duration::from_millis(command.number(2)));
+                self.names.define(format!("%{}", command.words[0]), token);
+            }
+            "burst" => self.burst((name, id), command),
+            "first-offset" => self.first_offset((name, id), command, step),
             _ => self.send((name, id), command),
         }
     }
 
     fn client(&mut self, name: char) -> &mut Client {
-        self.clients.entry(name).or_insert_with(|| Client::connect(&self.target.uri, &Command::default()))
+        self.clients.entry(name).or_insert_with(|| Client::connect(&self.uri, &Command::default()))
     }
 
     fn send(&mut self, (name, id): Address, command: &Command) {
@@ -127,6 +155,43 @@ impl<'a> Player<'a> {
         }
         if let Some(milliseconds) = command.option("linger") {
             client.linger(Duration::from_millis(milliseconds));
+        }
+    }
+
+    /// Sends one step many times, with `#` for its number, and then the other steps, all in one write.
+    fn burst(&mut self, (name, id): Address, command: &Command) {
+        let repeated = (1..=command.number(0)).map(|number: usize| command.words[1].replace('#', &number.to_string()));
+        let commands: Vec<_> =
+            repeated.chain(command.words[2..].iter().cloned()).map(|line| Command::parse(&line)).collect();
+        let client = self.client(name);
+        client.ensure_channel(id);
+        let frames = commands.iter().flat_map(|command| encode::frames(command, id, client.wire.frame_max));
+        client.wire.send(&frames.collect::<Vec<_>>());
+        for command in commands.iter().filter(|command| encode::is_call(command)) {
+            if client.reply(id).is_some_and(|reply| is_plain_success(&reply.method, command)) {
+                client.log.pop();
+            }
+        }
+    }
+
+    /// Retention works in the background on RabbitMQ, so this reads the stream's first message until its offset agrees.
+    fn first_offset(&mut self, (name, id): Address, command: &Command, step: &Step) {
+        let give_up = Instant::now() + self.patience;
+        std::thread::sleep(self.lull);
+        let client = self.client(name);
+        loop {
+            let consume = format!("consume {} probe {{x-stream-offset=first}}", command.words[0]);
+            for line in ["qos 1", &consume] {
+                client.ask(PROBE_CHANNEL, encode::method_of(&Command::parse(line)));
+            }
+            client.wait_for(1, DEADLINE);
+            let (_, delivery) = client.log.pop().unwrap_or_default();
+            client.ask(PROBE_CHANNEL, encode::method_of(&Command::parse("channel.close")));
+            let answer = delivery.rsplit("i64:").next().unwrap_or_default().trim_end_matches('}').to_owned();
+            if step.answers.first().is_none_or(|expected| *expected == answer) || Instant::now() > give_up {
+                return client.log.push((id, answer));
+            }
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
@@ -222,7 +287,12 @@ impl<'a> Player<'a> {
 impl Drop for Player<'_> {
     fn drop(&mut self) {
         self.clients.clear();
-        if self.target.is_bundled() || self.declared.is_empty() || std::thread::panicking() {
+        // A virtual host of its own goes as a whole.
+        if self.target.is_bundled()
+            || self.uri != self.target.uri
+            || self.declared.is_empty()
+            || std::thread::panicking()
+        {
             return;
         }
         let mut client = Client::connect(&self.target.uri, &Command::default());

@@ -44,6 +44,10 @@ impl Scenario {
     pub(crate) fn is_bundled_only(&self) -> bool {
         self.title.ends_with("(bundled only)")
     }
+
+    pub(crate) fn needs_tokens(&self) -> bool {
+        self.title.ends_with("(with tokens)")
+    }
 }
 
 impl Step {

@@ -91,11 +91,13 @@ impl Accounts {
         (!is_remote_guest).then_some(login)
     }
 
-    /// The login after `update-secret`; `None` if the secret is refused. A login that never expires ignores it.
-    pub(super) fn refresh(&self, login: Login, secret: &[u8]) -> Option<Login> {
-        if login.expires == NEVER {
-            return Some(login);
+    /// The login after `update-secret`, or RabbitMQ's words for a refusal. A login that never expires ignores it.
+    pub(super) fn refresh(&self, login: Login, secret: &[u8]) -> Result<Login, &'static str> {
+        match self.tokens.get(secret) {
+            _ if login.expires == NEVER => Ok(login),
+            Some(refreshed) if refreshed.user == login.user => Ok(*refreshed),
+            Some(_) => Err("New secret was refused by one of the backends"),
+            None => Err("Secret update failed"),
         }
-        self.tokens.get(secret).copied().filter(|refreshed| refreshed.user == login.user)
     }
 }

@@ -31,9 +31,8 @@ pub(crate) struct Checked {
 
 impl Checked {
     pub(crate) fn new(policy: Policy, level: Level) -> Result<Rc<Self>> {
-        let pattern = Pattern::new(&policy.pattern).map_err(|why| {
-            keys::invalid(&format!("pattern should be regular expression but is {:?}: {why}", policy.pattern))
-        })?;
+        let pattern = Pattern::new(&policy.pattern)
+            .map_err(|why| keys::invalid(&format!("pattern should be regular expression but is invalid: {why}")))?;
         keys::check(&policy.definition, level)?;
         Ok(Rc::new(Self { policy, pattern }))
     }

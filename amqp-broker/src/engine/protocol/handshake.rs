@@ -140,11 +140,9 @@ impl Engine {
 
     fn on_update_secret(&mut self, id: ConnectionId, mut fields: Reader<'_>) -> Result {
         let secret = fields.long_bytes()?;
-        let connection = &mut self.cx.clients.connections[id];
-        let Some(login) = connection.login.and_then(|login| self.accounts.refresh(login, secret)) else {
-            return Err(self.not_allowed(id, None, "New secret was refused by one of the backends".into()));
-        };
-        connection.login = Some(login);
+        let refreshed = self.cx.clients.connections[id].login.map(|login| self.accounts.refresh(login, secret));
+        let login = refreshed.transpose().map_err(|reason| self.not_allowed(id, None, reason.into()))?;
+        self.cx.clients.connections[id].login = login;
         self.cx.clients.send_to(id, method::CONNECTION_UPDATE_SECRET_OK, |out| out);
         Ok(())
     }

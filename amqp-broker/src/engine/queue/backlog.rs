@@ -34,11 +34,10 @@ impl Backlog {
     }
 
     /// A new TTL holds only for messages that come after it.
-    pub(super) fn configure(&mut self, settings: &Settings, drops_head: bool) {
+    pub(super) fn configure(&mut self, settings: &Settings) {
         self.ttl = settings.span("message-ttl").unwrap_or(NEVER);
         self.max_length = settings.limit("max-length");
         self.max_bytes = settings.limit("max-length-bytes");
-        self.drops_head = drops_head;
     }
 
     /// Takes a new message, or gives it back with a consumer that can have it at once.
@@ -126,6 +125,7 @@ impl Backlog {
         while let Some(entry) = self.ready.pop() {
             queue.record(&entry.message, || Step::Purged, cx);
         }
+        self.ready.reset_turns();
         self.stop_head_timer(cx);
         count
     }

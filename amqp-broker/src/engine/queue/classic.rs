@@ -66,7 +66,11 @@ impl QueueType for Classic {
     fn configure(&mut self, queue: &mut Common, cx: &mut Context) {
         let overflow = queue.settings.text("overflow").unwrap_or("drop-head");
         self.dead_letters_refused = overflow == "reject-publish-dlx";
-        self.backlog.configure(&queue.settings, overflow == "drop-head");
+        let drops_head = overflow == "drop-head";
+        // RabbitMQ applies a new limit before a new overflow. So a policy that brings both first drops the excess.
+        self.backlog.configure(&queue.settings);
+        self.backlog.drop_excess(queue, cx);
+        self.backlog.drops_head = drops_head;
         // From 4.3 on, only quorum queues time their consumers.
         if cx.config.rules_4_3 {
             queue.consumer_timeout = NEVER;

@@ -1,8 +1,8 @@
 //! What every type of queue has and does: its name, consumers and counts, and sending to a client or a dead-letter exchange.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use super::consumers::{Consumer, Consumers, Subscription, Terms};
+use super::consumers::{Consumer, Consumers, Identity, Subscription, Terms};
 use super::settings::Settings;
 use super::{Delivery, Entry, QueueTimer, Unacked};
 use crate::engine::binding::Bindings;
@@ -36,6 +36,9 @@ pub(crate) struct Common {
     expiry_timer: Option<TimerKey>,
 
     pub(crate) consumers: Consumers,
+    /// Each unsettled delivery holds a share of its consumer's identity, or for a get of this token.
+    cancelled: Vec<Weak<Identity>>,
+    gets: Rc<()>,
     pub(crate) unacked: usize,
     pub(crate) counters: Counters,
     pub(crate) inbound: Bindings,
@@ -68,6 +71,8 @@ impl Common {
             dead_letter_route: None,
             expires: None,
             expiry_timer: None,
+            cancelled: Vec::new(),
+            gets: Rc::default(),
             unacked: 0,
             counters: Counters::default(),
             inbound: Bindings::default(),
@@ -204,6 +209,8 @@ impl Common {
 
     pub(super) fn remove_consumer(&mut self, id: ConsumerId, cx: &mut Context) -> Option<Consumer> {
         let consumer = self.consumers.remove(id)?;
+        self.cancelled.retain(|identity| identity.strong_count() > 0);
+        self.cancelled.push(Rc::downgrade(&consumer.identity));
         let channel = &mut cx.clients.channels[consumer.subscription.channel];
         channel.consumers.remove(&consumer.identity.tag);
         channel.reply_queue.take_if(|queue| *queue == self.id);
@@ -212,6 +219,12 @@ impl Common {
         self.restart_expiry(cx);
         self.wake(cx);
         Some(consumer)
+    }
+
+    /// How many gets and cancelled consumers still hold a delivery.
+    pub(super) fn other_holders(&self) -> usize {
+        let cancelled = self.cancelled.iter().filter(|identity| identity.strong_count() > 0);
+        cancelled.count() + Rc::strong_count(&self.gets) - 1
     }
 
     /// Lets a consumer go on, now that what held it up may be over.
@@ -276,7 +289,9 @@ impl Common {
     fn await_ack(&self, id: ChannelId, tag: u64, consumer: Option<ConsumerId>, entry: Entry, cx: &mut Context) {
         let consumer = consumer.map(|consumer| self.consumers[consumer].identity.clone());
         // No client can answer while the clock is being advanced, so its time starts when that ends.
-        let delivery = Unacked { queue: self.id, consumer, entry, since: cx.clock.horizon() };
+        let since = cx.clock.horizon();
+        let delivery =
+            Unacked { queue: self.id, _get: consumer.is_none().then(|| self.gets.clone()), consumer, entry, since };
         let channel = &mut cx.clients.channels[id];
         cx.clock.timers.hasten(&mut channel.timeout_timer, self.deadline(&delivery), || Timer::ConsumerTimeout(id));
         channel.unacked.push(tag, delivery);

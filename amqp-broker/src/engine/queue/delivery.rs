@@ -66,6 +66,8 @@ pub(crate) struct Unacked {
     pub(crate) queue: QueueId,
     /// `None` for a get.
     pub(crate) consumer: Option<Rc<Identity>>,
+    /// For a get, a share that lets the queue count it.
+    pub(super) _get: Option<Rc<()>>,
     pub(crate) entry: Entry,
     /// When its time to be settled began.
     pub(crate) since: Micros,

@@ -52,11 +52,13 @@ pub(crate) fn describe(kind: QueueKind) -> &'static Description {
     }
 }
 
-/// Whether whoever sends a message to a queue would hear of a refusal.
+/// Who sends a message to a queue, and so whether anyone would hear of a refusal.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sender {
+    Channel(ChannelId),
+    /// A control, or a quorum queue that keeps its dead letters until they arrive.
     Listening,
-    /// A dead-letter route or a delayed exchange.
+    /// Any other dead-letter route, or a delayed exchange.
     Gone,
 }
 

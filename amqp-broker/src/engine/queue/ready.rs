@@ -106,6 +106,13 @@ impl Ready {
         self.lanes[lane].returned.insert(entry.position, entry);
     }
 
+    /// Puts a message back as a new one of the lowest priority.
+    pub(super) fn put_last(&mut self, mut entry: Entry) {
+        entry.position = self.next_position();
+        self.admit(&entry);
+        self.lanes[0].fresh.push_back(entry);
+    }
+
     /// Puts a message back behind others that came back, and ahead of the rest.
     pub(super) fn put_first(&mut self, entry: Entry) {
         self.admit(&entry);
@@ -146,6 +153,10 @@ impl Ready {
         if matches!(self.priorities, Priorities::TwoToOne) {
             self.turn = (self.turn + 1) % 3;
         }
+    }
+
+    pub(super) fn reset_turns(&mut self) {
+        self.turn = 0;
     }
 
     /// The first `count` entries, in the order they would be delivered.

@@ -83,7 +83,7 @@ impl Request<'_> {
                 out.u16(NO_ROUTE).short(reply_name(NO_ROUTE)).raw(message.head.address())
             });
         }
-        self.scope.topology.enqueue(route, message, Sender::Listening, self.scope.cx)
+        self.scope.topology.enqueue(route, message, Sender::Channel(self.id), self.scope.cx)
     }
 
     pub(super) fn on_confirm_select(&mut self, mut fields: Reader<'_>) -> Result {

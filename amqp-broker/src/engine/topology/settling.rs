@@ -72,13 +72,14 @@ impl Topology {
     #[inline]
     fn return_credit(&mut self, id: ChannelId, delivery: &Unacked, cx: &mut Context) {
         let Some(consumer) = &delivery.consumer else { return };
-        if let Some(queue) = self.queues.get_mut(delivery.queue) {
-            queue.common.return_credit(consumer.id, cx);
-        }
         let channel = &mut cx.clients.channels[id];
         channel.consumed -= 1;
         if !channel.waiting.is_empty() {
             self.resume(std::mem::take(&mut channel.waiting), cx);
+        }
+        // It lines up behind those that waited for the channel.
+        if let Some(queue) = self.queues.get_mut(delivery.queue) {
+            queue.common.return_credit(consumer.id, cx);
         }
     }
 

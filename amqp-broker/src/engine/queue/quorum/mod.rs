@@ -1,11 +1,13 @@
 //! Quorum queues, as a client sees them. What a channel holds back from one is in `clients/unsent.rs`.
 
 mod kept;
+mod publishers;
 mod returns;
 
 use std::rc::Rc;
 
 pub(crate) use self::kept::KeptDeadLetters;
+use self::publishers::{Fill, Publishers};
 use self::returns::{Fate, ReturnRules};
 use super::backlog::Backlog;
 use super::consumers::Terms;
@@ -23,6 +25,8 @@ use crate::wire::{ChannelError, ConnectionError, Result};
 use crate::{DeathReason, Step, Table};
 
 const DEFAULT_DELIVERY_LIMIT: i64 = 20;
+/// The prefetch of a consumer that asks for no limit.
+const LARGEST_PREFETCH: u16 = 2000;
 
 pub(super) static DESCRIPTION: Description = Description {
     module: "rabbit_quorum_queue",
@@ -53,20 +57,14 @@ pub(super) static DESCRIPTION: Description = Description {
 struct Quorum {
     backlog: Backlog,
     returns: ReturnRules,
-    /// Once it is over its limit, it refuses publishes until it is well under.
-    is_refusing: bool,
+    publishers: Publishers,
     /// Present while the at-least-once strategy is in force.
     kept: Option<KeptDeadLetters>,
-    /// Present on a slow disk.
-    unwritten: Option<Unwritten>,
-}
-
-/// What waits for the next write of the log.
-#[derive(Default)]
-struct Unwritten {
     /// Each has taken its consumer's credit, and has not been sent.
-    deliveries: Vec<(ConsumerId, Entry)>,
-    timer: Option<TimerKey>,
+    checked_out: Vec<(ConsumerId, Entry)>,
+    /// On a slow disk, those and the news of a full queue wait for the next write of the log.
+    is_slow: bool,
+    write_timer: Option<TimerKey>,
 }
 
 impl Quorum {
@@ -76,51 +74,72 @@ impl Quorum {
         Self {
             backlog: Backlog::new(priorities),
             returns: ReturnRules::new(arguments, config.rules_4_3),
-            is_refusing: false,
+            publishers: Publishers::default(),
             kept: None,
-            unwritten: config.slow_quorum.then(Unwritten::default),
+            checked_out: Vec::new(),
+            is_slow: config.slow_quorum,
+            write_timer: None,
         }
     }
 
-    /// Whether it holds more than `tenths` of a limit.
     #[inline]
-    fn exceeds(&self, tenths: usize) -> bool {
-        let share = |limit: usize| limit / 10 * tenths + limit % 10 * tenths / 10;
-        let Backlog { ready, max_length, max_bytes, .. } = &self.backlog;
-        let kept = self.kept.as_ref().map_or(0, KeptDeadLetters::len);
-        ready.len() + kept > share(*max_length) || ready.bytes() > share(*max_bytes)
+    fn fill(&self) -> Fill {
+        let Backlog { ready, max_length, max_bytes, drops_head, .. } = &self.backlog;
+        let length = ready.len() + self.kept.as_ref().map_or(0, KeptDeadLetters::len);
+        let four_fifths = |limit: usize| limit / 5 * 4 + limit % 5 * 4 / 5;
+        let has_limit = *max_length != usize::MAX || *max_bytes != usize::MAX;
+        Fill {
+            has_limit,
+            rejects: !drops_head,
+            is_over: length > *max_length || ready.bytes() > *max_bytes,
+            is_low: has_limit && length <= four_fifths(*max_length) && ready.bytes() <= four_fifths(*max_bytes),
+        }
     }
 
     #[inline]
-    fn should_refuse(&self) -> bool {
-        !self.backlog.drops_head && self.exceeds(if self.is_refusing { 8 } else { 10 })
-    }
-
-    #[inline]
-    fn deliver(&mut self, queue: &mut Common, consumer: ConsumerId, entry: Entry, cx: &mut Context) {
-        let Some(unwritten) = &mut self.unwritten else {
+    fn check_out(&mut self, queue: &mut Common, consumer: ConsumerId, entry: Entry, cx: &mut Context) {
+        if !self.is_slow {
             return queue.deliver(consumer, self.returns.delivery(entry), cx);
-        };
+        }
         queue.consumers[consumer].unacked += 1;
         queue.unacked += 1;
-        unwritten.deliveries.push((consumer, entry));
-        unwritten.start_writing(queue, cx);
+        self.checked_out.push((consumer, entry));
     }
 
-    /// Sends the deliveries that waited for the log. One whose consumer has gone meanwhile counts as returned.
-    fn on_written(&mut self, queue: &mut Common, cx: &mut Context) {
-        let Some(written) = self.unwritten.as_mut().map(std::mem::take) else { return };
-        for (consumer, entry) in written.deliveries {
+    /// A delivery whose consumer has gone meanwhile counts as returned.
+    fn send_checked_out(&mut self, queue: &mut Common, cx: &mut Context) {
+        for (id, entry) in std::mem::take(&mut self.checked_out) {
             queue.unacked -= 1;
-            if queue.consumers.get_mut(consumer).is_some() {
-                queue.consumers[consumer].unacked -= 1;
-                queue.deliver(consumer, self.returns.delivery(entry), cx);
-                queue.resume(consumer, cx);
-            } else {
+            let Some(consumer) = queue.consumers.get_mut(id) else {
                 self.take_back(queue, entry, Outcome::Requeue { failed: false }, cx);
+                continue;
+            };
+            consumer.unacked -= 1;
+            let needs_no_ack = consumer.subscription.no_ack;
+            queue.deliver(id, self.returns.delivery(entry), cx);
+            if needs_no_ack {
+                queue.resume(id, cx);
             }
         }
-        self.is_refusing = self.should_refuse();
+    }
+
+    /// Lets consumers and publishers know what has changed, now or after the next write.
+    #[inline]
+    fn announce(&mut self, queue: &mut Common, cx: &mut Context) {
+        if self.checked_out.is_empty() && self.fill() == self.publishers.fill {
+            return;
+        }
+        if !self.is_slow {
+            return self.on_written(queue, cx);
+        }
+        let at = cx.clock.real + micros(SLOW_QUORUM_WRITE_TIME);
+        cx.clock.real_timers.hasten(&mut self.write_timer, at, || RealTimer::Queue(queue.id, QueueTimer::Written));
+    }
+
+    fn on_written(&mut self, queue: &mut Common, cx: &mut Context) {
+        self.write_timer = None;
+        self.send_checked_out(queue, cx);
+        self.publishers.tell(self.fill());
     }
 
     fn put_first(&mut self, queue: &mut Common, entry: Entry, cx: &mut Context) {
@@ -129,19 +148,13 @@ impl Quorum {
     }
 }
 
-impl Unwritten {
-    fn start_writing(&mut self, queue: &Common, cx: &mut Context) {
-        let at = cx.clock.real + micros(SLOW_QUORUM_WRITE_TIME);
-        cx.clock.real_timers.hasten(&mut self.timer, at, || RealTimer::Queue(queue.id, QueueTimer::Written));
-    }
-}
-
 impl QueueType for Quorum {
     fn configure(&mut self, queue: &mut Common, cx: &mut Context) {
         let settings = &mut queue.settings;
         // It does not know `reject-publish-dlx`, and drops the head instead.
         let rejects = settings.text("overflow") == Some("reject-publish");
-        self.backlog.configure(settings, !rejects);
+        self.backlog.configure(settings);
+        self.backlog.drops_head = !rejects;
         let limit = settings.integer_or("delivery-limit", DEFAULT_DELIVERY_LIMIT);
         self.returns.delivery_limit = (limit >= 0).then(|| limit.try_into().unwrap_or(u32::MAX));
 
@@ -162,32 +175,35 @@ impl QueueType for Quorum {
     }
 
     fn enqueue(&mut self, queue: &mut Common, message: &Rc<Message>, sender: Sender, cx: &mut Context) -> bool {
-        // It is the sender that refuses, once it has heard that the queue is full.
-        if self.is_refusing && sender == Sender::Listening {
+        let is_refused = match sender {
+            Sender::Channel(channel) => self.publishers.refuses(Some(channel), &cx.clients),
+            Sender::Listening => self.publishers.refuses(None, &cx.clients),
+            Sender::Gone => false,
+        };
+        if is_refused {
             queue.record(message, || Step::Refused, cx);
             return false;
         }
-        match self.backlog.add(queue, message, cx) {
-            Some((consumer, entry)) => self.deliver(queue, consumer, entry, cx),
-            None => self.dispatch(queue, cx),
+        if let Some((consumer, entry)) = self.backlog.add(queue, message, cx) {
+            self.check_out(queue, consumer, entry, cx);
         }
+        self.dispatch(queue, cx);
         true
     }
 
     fn dispatch(&mut self, queue: &mut Common, cx: &mut Context) {
         while let Some((consumer, entry)) = self.backlog.next_delivery(queue, cx) {
-            self.deliver(queue, consumer, entry, cx);
+            self.check_out(queue, consumer, entry, cx);
         }
-        let should_refuse = self.should_refuse();
-        match &mut self.unwritten {
-            Some(unwritten) if should_refuse != self.is_refusing => unwritten.start_writing(queue, cx),
-            _ => self.is_refusing = should_refuse,
-        }
+        self.announce(queue, cx);
     }
 
     /// It takes an exclusive consumer as an ordinary one.
-    fn subscribe(&mut self, queue: &mut Common, wanted: Subscription, cx: &mut Context) -> Result<ConsumerId> {
+    fn subscribe(&mut self, queue: &mut Common, mut wanted: Subscription, cx: &mut Context) -> Result<ConsumerId> {
         queue.check_no_global_prefetch(wanted.channel, cx)?;
+        if wanted.prefetch == 0 {
+            wanted.prefetch = LARGEST_PREFETCH;
+        }
         let timeout =
             if self.returns.rules_4_3 { wanted.arguments.get("x-consumer-timeout").and_then(span) } else { None };
         let terms = Terms { obeys_global_prefetch: false, leaves_line_early: true, unseats: true, timeout };
@@ -221,8 +237,7 @@ impl QueueType for Quorum {
             Fate::OverLimit => queue.dead_letter(&entry.message, DeathReason::DeliveryLimit, cx),
             Fate::Front => self.put_first(queue, entry, cx),
             Fate::Back => {
-                entry.position = self.backlog.ready.next_position();
-                self.backlog.ready.push(entry);
+                self.backlog.ready.put_last(entry);
                 queue.wake(cx);
             }
             Fate::Delayed(delay) => {
@@ -265,8 +280,14 @@ impl QueueType for Quorum {
         queue.wake(cx);
     }
 
+    /// It counts whoever holds a delivery, and no consumer that stands by.
+    fn reported_consumers(&self, queue: &Common) -> usize {
+        let active = queue.consumers.iter().filter(|consumer| queue.consumers.is_active(consumer.identity.id));
+        active.count() + queue.other_holders()
+    }
+
     fn write_time(&self) -> Option<Micros> {
-        Some(micros(if self.unwritten.is_some() { SLOW_QUORUM_WRITE_TIME } else { QUORUM_WRITE_TIME }))
+        Some(micros(if self.is_slow { SLOW_QUORUM_WRITE_TIME } else { QUORUM_WRITE_TIME }))
     }
 
     fn kept_dead_letters(&mut self) -> Option<&mut KeptDeadLetters> {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::stored;
 use crate::engine::clock::{Micros, NEVER};
 use crate::engine::message::Message;
 
@@ -13,6 +14,7 @@ const MESSAGE_OVERHEAD: usize = 64;
 const MAX_CHUNKS: usize = 256_000;
 
 pub(super) struct Record {
+    pub(super) offset: u64,
     pub(super) message: Rc<Message>,
     pub(super) filter_value: Option<Box<[u8]>>,
     /// The offset at which its chunk starts. Messages that arrive at the same moment share one.
@@ -45,7 +47,7 @@ pub(super) struct Log {
     pub(super) retention: Retention,
     records: VecDeque<Record>,
     segments: VecDeque<Segment>,
-    first_offset: u64,
+    next_offset: u64,
     /// The size of all segments, and of the bodies alone.
     stored_bytes: usize,
     body_bytes: usize,
@@ -60,25 +62,23 @@ impl Log {
         self.body_bytes
     }
 
-    pub(super) fn first_offset(&self) -> u64 {
-        self.first_offset
-    }
-
     pub(super) fn next_offset(&self) -> u64 {
-        self.first_offset + self.records.len() as u64
+        self.next_offset
     }
 
     pub(super) fn last_chunk(&self) -> u64 {
-        self.records.back().map_or(self.first_offset, |record| record.chunk)
+        self.records.back().map_or(0, |record| record.chunk)
     }
 
     /// The first offset that was written at `time` or later.
     pub(super) fn offset_at(&self, time: Micros) -> u64 {
-        self.first_offset + self.records.partition_point(|record| record.at < time) as u64
+        let index = self.records.partition_point(|record| record.at < time);
+        self.records.get(index).map_or(self.next_offset, |record| record.offset)
     }
 
-    pub(super) fn get(&self, offset: u64) -> Option<&Record> {
-        self.records.get(usize::try_from(offset.checked_sub(self.first_offset)?).ok()?)
+    /// The records that are left from `offset` on.
+    pub(super) fn from(&self, offset: u64) -> impl Iterator<Item = &Record> {
+        self.records.range(self.records.partition_point(|record| record.offset < offset)..)
     }
 
     pub(super) fn has_old_segments(&self) -> bool {
@@ -86,13 +86,17 @@ impl Log {
     }
 
     /// True if the message began a segment, which is when retention is applied.
-    pub(super) fn append(&mut self, message: Rc<Message>, filter_value: Option<Box<[u8]>>, now: Micros) -> bool {
+    pub(super) fn append(&mut self, message: &Message, now: Micros) -> bool {
         let open_chunk = self.records.back().filter(|last| last.at == now).map(|last| last.chunk);
         let is_full = |segment: &Segment| segment.bytes >= self.retention.segment_bytes || segment.chunks >= MAX_CHUNKS;
         let begins_segment = open_chunk.is_none() && self.segments.back().is_none_or(is_full);
         if begins_segment {
+            // RabbitMQ spends an offset on its own bookkeeping at the start of each later segment.
+            self.next_offset += u64::from(!self.segments.is_empty());
             self.segments.push_back(Segment::default());
         }
+        let offset = self.next_offset;
+        self.next_offset += 1;
         let mut size = MESSAGE_OVERHEAD + message.head.raw_properties().len() + message.body.len();
         if let Some(segment) = self.segments.back_mut() {
             if open_chunk.is_none() {
@@ -104,8 +108,13 @@ impl Log {
         }
         self.stored_bytes += size;
         self.body_bytes += message.body.len();
-        let chunk = open_chunk.unwrap_or(self.next_offset());
-        self.records.push_back(Record { message, filter_value, chunk, at: now });
+        self.records.push_back(Record {
+            offset,
+            message: stored::as_stored(message, offset),
+            filter_value: stored::filter_value(message),
+            chunk: open_chunk.unwrap_or(offset),
+            at: now,
+        });
         begins_segment
     }
 
@@ -113,7 +122,6 @@ impl Log {
     pub(super) fn trim(&mut self, now: Micros, mut on_removed: impl FnMut(&Message)) {
         while self.has_old_segments() && self.should_drop_oldest(now) {
             let Some(segment) = self.segments.pop_front() else { break };
-            self.first_offset += segment.records as u64;
             self.stored_bytes -= segment.bytes;
             for record in self.records.drain(..segment.records) {
                 self.body_bytes -= record.message.body.len();

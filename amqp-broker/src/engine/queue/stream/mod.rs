@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use slotmap::SecondaryMap;
 
-use self::log::{Log, Retention};
+use self::log::{Log, Record, Retention};
 use self::reader::Reader;
 pub(super) use self::reader::Start;
 use super::consumers::Terms;
@@ -89,6 +89,10 @@ impl Stream {
     }
 }
 
+fn delivery(record: &Record) -> Delivery {
+    Delivery::plain(Entry::new(record.message.clone(), record.offset))
+}
+
 fn unsupported(operation: &str, queue: &Common) -> Failure {
     ConnectionError::NotImplemented.because(format!("{operation} not supported by stream queues {}", queue.resource()))
 }
@@ -114,17 +118,12 @@ impl QueueType for Stream {
     }
 
     fn peek(&self, count: usize) -> Vec<Delivery> {
-        let records = (self.log.first_offset()..).map_while(|offset| Some((offset, self.log.get(offset)?)));
-        records
-            .take(count)
-            .map(|(offset, record)| Delivery::plain(Entry::new(record.message.clone(), offset)))
-            .collect()
+        self.log.from(0).take(count).map(delivery).collect()
     }
 
     fn enqueue(&mut self, queue: &mut Common, message: &Rc<Message>, _: Sender, cx: &mut Context) -> bool {
-        let stored = stored::as_stored(message, self.log.next_offset());
-        queue.count_arrival(&stored, cx);
-        if self.log.append(stored, stored::filter_value(message), cx.clock.now) {
+        queue.count_arrival(message, cx);
+        if self.log.append(message, cx.clock.now) {
             self.apply_retention(queue, cx);
         }
         queue.wake(cx);
@@ -135,10 +134,10 @@ impl QueueType for Stream {
         // A consumer that has to wait is put back in line later, which is what wakes the queue.
         queue.consumers.empty_lines();
         for (consumer, reader) in &mut self.readers {
-            while let Some((offset, record)) = reader.seek(&self.log)
+            while let Some(record) = reader.seek(&self.log)
                 && queue.consumers[consumer].is_ready(queue.id, &mut cx.clients)
             {
-                queue.deliver(consumer, Delivery::plain(Entry::new(record.message.clone(), offset)), cx);
+                queue.deliver(consumer, delivery(record), cx);
                 reader.step();
             }
         }

@@ -71,7 +71,7 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) fn new(arguments: &Table, log: &Log, clock: &Clock) -> Self {
         let next = match arguments.get("x-stream-offset").and_then(Start::parse).unwrap_or(Start::Next) {
-            Start::First => log.first_offset(),
+            Start::First => 0,
             Start::Last => log.last_chunk(),
             Start::Next => log.next_offset(),
             // It may lie ahead, and the consumer then waits until the stream gets there.
@@ -86,16 +86,11 @@ impl Reader {
         self.next >= log.next_offset()
     }
 
-    /// Moves on to the next record that it wants, past any that retention has removed, and gives it with its offset.
-    pub(super) fn seek<'a>(&mut self, log: &'a Log) -> Option<(u64, &'a Record)> {
-        self.next = self.next.max(log.first_offset());
-        loop {
-            let record = log.get(self.next)?;
-            if self.filter.as_mut().is_none_or(|filter| filter.passes(record)) {
-                return Some((self.next, record));
-            }
-            self.next += 1;
-        }
+    /// Moves on to the next record that it wants, past any that retention has removed.
+    pub(super) fn seek<'a>(&mut self, log: &'a Log) -> Option<&'a Record> {
+        let found = log.from(self.next).find(|record| self.filter.as_mut().is_none_or(|filter| filter.passes(record)));
+        self.next = found.map_or(self.next.max(log.next_offset()), |record| record.offset);
+        found
     }
 
     pub(super) fn step(&mut self) {
