@@ -89,3 +89,4 @@ pub use amqp_template::{DeadLetter, DeadLetters, FailedMessage, Replayed};
 pub use amqp_core::{BrokerError, ConnectError, ConnectionHealth, ConnectionRole, Refusal};
 pub use amqp_listener::{AppHandle, ListenerHandle, RabbitApp, RunningApp, ShutdownError, StartError};
 pub use amqp_template::{Event, Events, Health, ListenerHealth, ListenerState};
+pub use amqp_transport::{LoggedRefusal, RefusalLog};

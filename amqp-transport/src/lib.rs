@@ -47,6 +47,7 @@ mod options;
 mod publication;
 mod raw;
 mod refusal;
+mod refusal_log;
 mod topology;
 
 pub use channel::{Channel, ChannelStatus};
@@ -60,6 +61,7 @@ pub use options::{Address, OpenOptions, TlsSettings};
 pub use publication::{Notice, Publication, Return};
 pub use raw::RawChannel;
 pub use refusal::Refusal;
+pub use refusal_log::{LoggedRefusal, RefusalLog};
 /// The version of rustls that [`TlsSettings::client_config`] takes.
 #[cfg(feature = "tls")]
 pub use tokio_rustls::rustls;

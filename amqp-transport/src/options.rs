@@ -2,6 +2,8 @@
 
 use std::{fmt, path::PathBuf, time::Duration};
 
+use crate::RefusalLog;
+
 /// Where one broker node listens.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -61,6 +63,8 @@ pub struct OpenOptions {
     /// The limit on each call that the broker has to answer. The time that a slow link spends on earlier deliveries is
     /// added, up to ten times the limit in all.
     pub call_timeout: Duration,
+    /// Where to record what the broker denies this login.
+    pub refusal_log: Option<RefusalLog>,
 }
 
 impl OpenOptions {
@@ -79,6 +83,7 @@ impl OpenOptions {
             frame_max: None,
             connect_timeout: Duration::from_secs(5),
             call_timeout: Duration::from_secs(30),
+            refusal_log: None,
         }
     }
 }

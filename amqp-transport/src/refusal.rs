@@ -91,6 +91,15 @@ impl<'a> Refusal<'a> {
     }
 }
 
+/// Whether a close is about who the user is, what it may do, or a limit that an operator has set.
+pub(crate) fn is_denial(code: u16, text: &str) -> bool {
+    match Refusal::classify(code, text) {
+        Refusal::AccessRefused | Refusal::LoginExpired | Refusal::NotAllowed => true,
+        Refusal::PreconditionFailed => text.contains("queue limit in vhost") || text.contains("user_id property"),
+        _ => false,
+    }
+}
+
 impl BrokerError {
     /// Whether the broker closed a channel over this exchange, or under topic permissions over this routing key.
     pub fn is_about(&self, exchange: &str, routing_key: &str) -> bool {

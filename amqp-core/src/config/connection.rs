@@ -2,6 +2,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use amqp_transport::RefusalLog;
+
 use super::{Address, Credentials, CredentialsProvider, TlsSettings};
 
 pub(super) const PLAIN_PORT: u16 = 5672;
@@ -41,6 +43,8 @@ pub struct ConnectionSettings {
     pub startup_timeout: Duration,
     /// TLS settings. `None` is plain TCP.
     pub tls: Option<TlsSettings>,
+    /// Where to record what the broker denies these connections. The test kit sets it for its report.
+    pub refusal_log: Option<RefusalLog>,
 }
 
 impl Default for ConnectionSettings {
@@ -61,6 +65,7 @@ impl Default for ConnectionSettings {
             rpc_timeout: Duration::from_secs(30),
             startup_timeout: Duration::from_secs(30),
             tls: None,
+            refusal_log: None,
         }
     }
 }

@@ -90,6 +90,7 @@ fn open_options(
         frame_max: settings.frame_max,
         connect_timeout: settings.connect_timeout,
         call_timeout: settings.rpc_timeout,
+        refusal_log: settings.refusal_log.clone(),
     }
 }
 

@@ -60,8 +60,10 @@ impl Drop for CutOnDrop {
 impl Driver {
     /// Starts the socket's task on the current runtime.
     pub(crate) fn start(socket: Box<dyn Socket>, options: &OpenOptions) -> Arc<Self> {
+        let mut state = State::new(socket);
+        state.machine.refusal_log = options.refusal_log.as_ref().map(|log| log.for_user(&options.username));
         let driver = Arc::new(Self {
-            state: Mutex::new(State::new(socket)),
+            state: Mutex::new(state),
             status: watch::Sender::default(),
             call_timeout: options.call_timeout,
             has_heartbeat: !options.heartbeat.is_zero(),

@@ -32,7 +32,7 @@ use outbound::Outbound;
 use routing::{Owner, Phase, Route};
 use slab::Slab;
 
-use crate::{BrokerError, frame};
+use crate::{BrokerError, frame, refusal_log::UserLog};
 
 /// Publishes wait while this much is unwritten. What has not been taken can still be reported as not sent, and a call
 /// on a slow link is never far behind.
@@ -72,6 +72,7 @@ pub(crate) struct Machine {
     /// Why the connection ended. The first reason stands.
     end: Option<BrokerError>,
     changes: Vec<Change>,
+    pub(crate) refusal_log: Option<UserLog>,
 }
 
 /// The socket's side.
@@ -91,6 +92,7 @@ impl Machine {
             closing: false,
             end: None,
             changes: Vec::new(),
+            refusal_log: None,
         }
     }
 

@@ -150,7 +150,11 @@ impl Machine {
             let parts = [method_and_code, &[readable.len() as u8], readable.as_bytes(), rest];
             frame::put_frame(&mut self.to_control, frame::METHOD, start.channel, &parts);
         }
-        Ok(BrokerError::Refused { code, text: String::from_utf8_lossy(text).into_owned() })
+        let text = String::from_utf8_lossy(text).into_owned();
+        if let Some(log) = &self.refusal_log {
+            log.record(code, &text);
+        }
+        Ok(BrokerError::Refused { code, text })
     }
 }
 
