@@ -1,4 +1,4 @@
-//! Streams, on `AMQP_TEST_URL`. The bundled broker has none, so there each test checks only that it says so.
+//! Listeners on streams.
 
 use std::time::SystemTime;
 
@@ -6,23 +6,16 @@ use amqp_rabbit::{StreamOffset, prelude::*, test::*};
 
 use crate::listening::support::*;
 
-/// `false` if the broker has no streams.
-async fn empty_stream(rabbit: &Rabbit) -> bool {
-    let declared = rabbit.admin().declare(QueueBuilder::durable(WORK).stream()).await;
-    match rabbit.is_bundled() {
-        true => assert_holds(declared.unwrap_err().to_string(), "stream"),
-        false => declared.unwrap(),
-    }
-    !rabbit.is_bundled()
+async fn empty_stream(rabbit: &Rabbit) {
+    rabbit.admin().declare(QueueBuilder::durable(WORK).stream()).await.unwrap();
 }
 
 /// Fills the stream with the numbers 0 to 4, each at its own offset.
-async fn stream_of_five(rabbit: &Rabbit) -> bool {
-    let exists = empty_stream(rabbit).await;
-    for number in (0..5).filter(|_| exists) {
+async fn stream_of_five(rabbit: &Rabbit) {
+    empty_stream(rabbit).await;
+    for number in 0..5 {
         send(rabbit, [number]).await;
     }
-    exists
 }
 
 async fn read_from(rabbit: &Rabbit, offset: impl Into<StreamOffset>) -> anyhow::Result<(RunningApp, Puppet)> {
@@ -32,9 +25,7 @@ async fn read_from(rabbit: &Rabbit, offset: impl Into<StreamOffset>) -> anyhow::
 
 #[rabbit_test]
 async fn a_listener_starts_at_its_offset(rabbit: Rabbit) -> anyhow::Result<()> {
-    if !stream_of_five(&rabbit).await {
-        return Ok(());
-    }
+    stream_of_five(&rabbit).await;
     let offsets: [(StreamOffset, _); 5] = [
         ("first".into(), 0),
         (3.into(), 3),
@@ -54,9 +45,7 @@ async fn a_listener_starts_at_its_offset(rabbit: Rabbit) -> anyhow::Result<()> {
 
 #[rabbit_test]
 async fn after_a_pause_or_a_stop_it_goes_on_where_it_was(rabbit: Rabbit) -> anyhow::Result<()> {
-    if !stream_of_five(&rabbit).await {
-        return Ok(());
-    }
+    stream_of_five(&rabbit).await;
     let (app, mut puppet) = read_from(&rabbit, "first").await?;
     for (number, stops) in [(0, false), (1, true), (2, false)] {
         let running = puppet.next().await;
@@ -74,9 +63,7 @@ async fn after_a_pause_or_a_stop_it_goes_on_where_it_was(rabbit: Rabbit) -> anyh
 
 #[rabbit_test]
 async fn a_failed_message_is_parked_and_the_stream_goes_on(rabbit: Rabbit) -> anyhow::Result<()> {
-    if !stream_of_five(&rabbit).await {
-        return Ok(());
-    }
+    stream_of_five(&rabbit).await;
     let (app, mut puppet) = read_from(&rabbit, "first").await?;
     assert_eq!(puppet.fail(2).await, [(0, 1), (0, 2)]);
     assert_eq!(puppet.pass(4).await, [1, 2, 3, 4]);
@@ -86,9 +73,7 @@ async fn a_failed_message_is_parked_and_the_stream_goes_on(rabbit: Rabbit) -> an
 
 #[rabbit_test]
 async fn a_requeued_message_comes_again(rabbit: Rabbit) -> anyhow::Result<()> {
-    if !stream_of_five(&rabbit).await {
-        return Ok(());
-    }
+    stream_of_five(&rabbit).await;
     let (app, mut puppet) = read_from(&rabbit, 4).await?;
     puppet.next().await.fail(HandlerError::requeue());
     assert_eq!(puppet.pass(1).await, [4]);
@@ -97,13 +82,45 @@ async fn a_requeued_message_comes_again(rabbit: Rabbit) -> anyhow::Result<()> {
 
 #[rabbit_test]
 async fn a_gap_before_the_first_message_skips_nothing(rabbit: Rabbit) -> anyhow::Result<()> {
-    if !empty_stream(&rabbit).await {
-        return Ok(());
-    }
+    empty_stream(&rabbit).await;
     let (app, mut puppet) = read_from(&rabbit, "next").await?;
     handle(&app).stop().await?;
     send(&rabbit, [7]).await;
     handle(&app).start().await?;
     assert_eq!(puppet.pass(1).await, [7]);
     Ok(app.shutdown().await?)
+}
+
+#[rabbit_test]
+async fn idle_waits_until_a_stream_is_read_to_its_end(rabbit: Rabbit) -> anyhow::Result<()> {
+    empty_stream(&rabbit).await;
+    send(&rabbit, 0..200).await;
+    let (record, mut seen) = Seen::new();
+    let listener = Listener::new(move |Payload(number): Payload<u32>| record(number));
+    rabbit.start(rabbit.app().listener(listener.queues(WORK).stream_offset("first").prefetch(2))).await?;
+    rabbit.idle().await;
+    assert_eq!(seen.so_far().len(), 200);
+
+    for number in 200..250 {
+        send(&rabbit, [number]).await;
+        rabbit.idle().await;
+        assert_eq!(seen.so_far(), [number]);
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn idle_knows_a_stream_that_was_declared_elsewhere(rabbit: Rabbit) -> anyhow::Result<()> {
+    stream_of_five(&rabbit).await;
+    let forward = async |Payload(number): Payload<u32>, template: RabbitTemplate| {
+        template.convert_and_send("", "copies", &number).await
+    };
+    let app = rabbit.app().topology(QueueBuilder::durable("copies")).listener(Listener::new(forward).queues(WORK));
+    rabbit.start(app).await?;
+    rabbit.expect_nothing("copies").await;
+
+    send(&rabbit, [5]).await;
+    rabbit.idle().await;
+    assert_eq!(rabbit.template().receive_and_convert::<u32>("copies").await?, Some(5));
+    Ok(())
 }

@@ -115,14 +115,16 @@ impl Session {
             return Ok(());
         }
         self.flush();
-        let ready = self.channel.count_queue(subscription.queue()).await?.messages;
+        let counts = self.channel.count_queue(subscription.queue()).await?;
         // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
         self.channel.count_queue(subscription.queue()).await?;
         if let Some(delivery) = self.consumer.try_next() {
             self.admit_arrived(delivery);
         }
-        // A stream keeps the messages that have been read.
-        let is_empty = ready == 0 || self.stream.is_some();
+        // A stream keeps the messages that have been read. One that was declared elsewhere shows itself by counting
+        // no consumer, not even this one.
+        let is_stream = self.stream.is_some() || counts.consumers == 0;
+        let is_empty = counts.messages == 0 || is_stream;
         self.update_probe(is_empty);
         waiting.into_iter().for_each(|answer| _ = answer.send(self.probe));
         Ok(())
