@@ -5,7 +5,9 @@ use std::{ops::Deref, sync::Arc};
 use parking_lot::Mutex;
 
 use super::Rabbit;
-use crate::{AppHandle, RabbitApp, RunningApp, ShutdownError, StartError};
+use crate::{
+    AppHandle, ConnectionSettings, Credentials, RabbitApp, RabbitConfig, RunningApp, ShutdownError, StartError,
+};
 
 /// An app that runs until the test ends. It has all the methods of [`AppHandle`].
 #[derive(Clone, Debug)]
@@ -20,19 +22,31 @@ impl Rabbit {
         RabbitApp::new(self.config())
     }
 
-    /// Starts `app` on this test's broker, whatever address and login it was configured with. Its handlers' results
-    /// are kept for the [report](Self::report), and it is shut down when the test ends.
+    /// Starts `app` on this test's broker, whatever address, virtual host and TLS settings it has. Its handlers'
+    /// results are kept for the [report](Self::report), and it is shut down when the test ends.
+    ///
+    /// It keeps a login that was chosen: any credentials but the default `guest`/`guest`, a password file or a
+    /// credentials provider. The name of a [user of this test](Self::user) stands for that user on either broker. An
+    /// app with the default login, or with one by certificate, gets the login of [`config`](Self::config).
     pub async fn start(&self, app: RabbitApp) -> Result<TestApp, StartError> {
-        let here = self.config().connection;
-        let app = app.middleware(self.shared.calls.clone()).configure(|mut config| {
-            let connection = &mut config.connection;
-            (connection.addresses, connection.vhost, connection.tls) = (here.addresses, here.vhost, here.tls);
-            (connection.credentials, connection.credentials_provider) = (here.credentials, None);
-            connection.password_file = None;
-            connection.external_auth = here.external_auth;
-            config.clock(self.config().clock)
-        });
+        let app = app.middleware(self.shared.calls.clone()).configure(|config| self.point_here(config));
         Ok(self.adopt(app.start().await?))
+    }
+
+    fn point_here(&self, mut config: RabbitConfig) -> RabbitConfig {
+        let RabbitConfig { connection: here, clock, .. } = self.config();
+        let connection = &mut config.connection;
+        if has_chosen_login(connection, &here) {
+            self.shared.accounts.rename_login(connection);
+        } else {
+            set_login(connection, here.credentials);
+            connection.external_auth = here.external_auth;
+        }
+        connection.addresses = here.addresses;
+        connection.vhost = here.vhost;
+        connection.tls = here.tls;
+        connection.refusal_log = here.refusal_log;
+        config.clock(clock)
     }
 
     /// Takes over an app that other code has started with [`config`](Self::config). It counts as one from
@@ -67,4 +81,21 @@ impl Deref for TestApp {
     fn deref(&self) -> &AppHandle {
         &self.handle
     }
+}
+
+fn has_chosen_login(connection: &ConnectionSettings, here: &ConnectionSettings) -> bool {
+    // The certificate goes with the TLS settings.
+    if connection.external_auth {
+        return false;
+    }
+    let is_given = connection.credentials == Credentials::default() || connection.credentials == here.credentials;
+    !is_given || connection.password_file.is_some() || connection.credentials_provider.is_some()
+}
+
+/// Also clears every setting that would stand before `credentials`.
+pub(super) fn set_login(connection: &mut ConnectionSettings, credentials: Credentials) {
+    connection.credentials = credentials;
+    connection.credentials_provider = None;
+    connection.password_file = None;
+    connection.external_auth = false;
 }

@@ -19,25 +19,36 @@
 //! }
 //! ```
 
+mod accounts;
 mod apps;
 mod broker;
 mod calls;
 mod dead_letter;
+mod definitions;
 mod environment;
 mod expect;
 mod fixture;
 mod idle;
+mod operator;
+mod policies;
 mod rabbit;
+mod refusals;
 mod report;
 mod runner;
 mod tap;
+mod user;
 mod waiting;
 
-pub use amqp_broker::{self, BrokerBuilder, BrokerHandle, ConfirmMode, Keep, Profile, Stage, Step};
+pub use amqp_broker::{
+    self, ApplyTo, BrokerBuilder, BrokerHandle, ConfirmMode, Keep, Link, Permissions, Policy, Profile, QueueKind,
+    Stage, Step, TopicPermissions, UserLimit, VhostLimit,
+};
 pub use amqp_macros::rabbit_test;
 pub use apps::TestApp;
 pub use broker::Broker;
+pub use definitions::Imported;
 pub use fixture::{Fixture, TestFn, TestResult};
 pub use rabbit::Rabbit;
 pub use runner::RabbitTest;
 pub use tap::Tap;
+pub use user::TestUser;

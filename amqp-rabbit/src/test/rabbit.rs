@@ -5,8 +5,11 @@ use std::{fmt, sync::Arc, time::Duration};
 use amqp_template::SharedParts;
 use parking_lot::Mutex;
 
-use super::{Broker, TestApp, calls::Calls, environment::Environment, waiting::DEFAULT_TIMEOUT};
-use crate::{Clock, RabbitAdmin, RabbitConfig, RabbitTemplate, Topology};
+use super::{
+    Broker, TestApp, accounts::Accounts, calls::Calls, environment::Environment, operator::Operator,
+    waiting::DEFAULT_TIMEOUT,
+};
+use crate::{Clock, RabbitAdmin, RabbitConfig, RabbitTemplate, RefusalLog, Topology};
 
 /// A test's own, empty broker or virtual host, and the helpers that work on it. Cheap to clone.
 #[derive(Clone)]
@@ -21,6 +24,9 @@ pub(super) struct Shared {
     pub(super) broker: Option<Broker>,
     pub(super) apps: Mutex<Vec<TestApp>>,
     pub(super) calls: Calls,
+    pub(super) accounts: Arc<Accounts>,
+    pub(super) operator: Option<Operator>,
+    pub(super) refusals: RefusalLog,
 }
 
 impl Rabbit {
@@ -30,7 +36,10 @@ impl Rabbit {
             Some(broker) if can_advance => Clock::ahead_by(broker.watch_advanced()),
             _ => Clock::default(),
         };
-        let config = environment.config.clone().clock(clock);
+        let refusals = RefusalLog::default();
+        let mut config = environment.config.clone().clock(clock);
+        config.connection.refusal_log = Some(refusals.clone());
+        let accounts = Accounts::new(&config.connection.credentials.username, environment.broker().is_some());
         let template = RabbitTemplate::new(config).expect("the environment's URL has been checked");
         let shared = Shared {
             url: environment.url.clone(),
@@ -38,6 +47,9 @@ impl Rabbit {
             broker: environment.broker(),
             apps: Mutex::default(),
             calls: Calls::default(),
+            accounts: Arc::new(accounts),
+            operator: environment.operator(),
+            refusals,
         };
         Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT }
     }

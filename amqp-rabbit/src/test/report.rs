@@ -15,16 +15,18 @@ const WIDTH: usize = 400;
 const ASKING_TIME: Duration = Duration::from_secs(5);
 
 impl Rabbit {
-    /// What has happened so far: where messages went, what handlers returned, and what is left in the queues.
-    /// A test that fails prints this.
+    /// What has happened so far: what the broker refused, where messages went, what handlers returned, and what is
+    /// left in the queues. A test that fails prints this.
     pub async fn report(&self) -> String {
         let mut report = String::from("\n---- what happened ----\n");
         if let Some(broker) = &self.shared.broker {
             let events = broker.events().await;
+            section(&mut report, "Refused", 0, self.refusals(&events));
             section(&mut report, "Messages", 0, events.iter().map(Event::to_string).collect());
             section(&mut report, "Unroutable or dropped", 0, lost(&events));
             section(&mut report, "Queues", 0, bundled_queues(broker).await);
         } else {
+            section(&mut report, "Refused", 0, self.refusals(&[]));
             report.push_str("Messages: only the bundled broker records each one's route\n");
             let queues = tokio::time::timeout(ASKING_TIME, self.known_queues()).await;
             section(&mut report, "Queues", 0, queues.unwrap_or_else(|_| vec!["the broker does not answer".into()]));

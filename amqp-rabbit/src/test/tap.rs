@@ -59,7 +59,8 @@ impl Rabbit {
     async fn open_tap(&self, exchange: &str, bindings: Vec<Binding>) -> Result<Tap, BoxError> {
         let queue = format!("{QUEUE_PREFIX}{}", uuid::Uuid::new_v4().simple());
         // Durable and not exclusive, so that it keeps its messages through the faults that a test causes.
-        let mut topology = Topology::from(QueueBuilder::durable(&queue));
+        // Classic, since the virtual host's default type may be a stream, which gives up no message.
+        let mut topology = Topology::from(QueueBuilder::durable(&queue).classic());
         for mut binding in bindings {
             binding.destination = queue.as_str().into();
             topology.merge(binding.into());

@@ -1,11 +1,14 @@
 //! The test kit itself.
 
 mod clock;
+mod definitions;
 mod expectations;
 mod idle;
 mod isolation;
+mod policies;
 mod reports;
 mod speed;
+mod users;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -55,7 +58,7 @@ async fn other_attributes_stay_on_the_test() {
 #[rabbit_test]
 async fn an_app_is_started_here_whatever_its_address(rabbit: Rabbit) -> anyhow::Result<()> {
     let elsewhere = Broker::start().await?;
-    let config = RabbitConfig::from_url(elsewhere.url())?.credentials("production", "secret").vhost("shop");
+    let config = RabbitConfig::from_url(elsewhere.url())?.vhost("shop");
     rabbit.start(RabbitApp::new(config).topology(queues(["orders"]))).await?;
     assert!(rabbit.admin().queue_info("orders").await?.is_some());
     Ok(())

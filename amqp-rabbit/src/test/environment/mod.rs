@@ -1,15 +1,20 @@
 //! Where a test runs, apart from all others. Dropping the environment removes what the test left.
 
+mod management;
 mod relay;
 mod shared_vhost;
 mod vhost;
 
+use std::sync::Arc;
+
 use amqp_broker::BrokerBuilder;
+use management::Management;
+pub(super) use management::escape;
 use shared_vhost::SharedVhost;
 use url::{Position, Url};
-use vhost::{Management, Vhost};
+pub(super) use vhost::Vhost;
 
-use super::Broker;
+use super::{Broker, operator::Operator};
 use crate::{BoxError, RabbitConfig};
 
 /// How many of the broker's events are kept for a report.
@@ -23,7 +28,7 @@ pub(super) struct Environment {
 
 enum Isolation {
     Bundled(Broker),
-    Vhost { _removed_on_drop: Vhost },
+    Vhost(Arc<Vhost>),
     SharedVhost { _released_on_drop: SharedVhost },
 }
 
@@ -42,10 +47,10 @@ impl Environment {
         let config = RabbitConfig::from_url(url).map_err(|error| format!("AMQP_TEST_URL: {error}"))?;
         let mut url = Url::parse(url)?;
         let management = Management::find(&config.connection, management_url)?;
-        match management.map(|api| api.create_vhost(&config.connection.credentials.username)) {
+        match management.map(|api| Vhost::create(api, &config.connection.credentials.username)) {
             Some(Ok(vhost)) => {
                 url.set_path(&vhost.name);
-                return Self::new(url.into(), Isolation::Vhost { _removed_on_drop: vhost });
+                return Self::new(url.into(), Isolation::Vhost(Arc::new(vhost)));
             }
             Some(Err(error)) if management_url.is_some() => {
                 return Err(format!("AMQP_TEST_MANAGEMENT_URL: {error}").into());
@@ -66,6 +71,24 @@ impl Environment {
         match &self.isolation {
             Isolation::Bundled(broker) => Some(broker.clone()),
             _ => None,
+        }
+    }
+
+    /// `None` if there is no management API.
+    pub(super) fn operator(&self) -> Option<Operator> {
+        match &self.isolation {
+            Isolation::Bundled(broker) => Some(Operator::Bundled(broker.handle())),
+            Isolation::Vhost(vhost) => Some(Operator::Management(vhost.clone())),
+            Isolation::SharedVhost { .. } => None,
+        }
+    }
+}
+
+impl Drop for Environment {
+    fn drop(&mut self) {
+        // A clone of the test's `Rabbit` may outlive the test, and it holds a share in the virtual host.
+        if let Isolation::Vhost(vhost) = &self.isolation {
+            vhost.remove();
         }
     }
 }

@@ -1,91 +1,93 @@
-//! A fresh virtual host for one test, through RabbitMQ's management API.
+//! A fresh virtual host for one test on RabbitMQ, and the users that are made for it. Every call blocks.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use ureq::{Agent, http::Request};
-use url::Url;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 
-use crate::{Address, BoxError, ConnectionSettings};
+use super::management::{Management, Rejected, escape};
+use crate::BoxError;
 
-const PORT_OFFSET: u16 = 10_000;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub(super) struct Management {
-    agent: Agent,
-    /// With no login in it.
-    base: String,
-    authorization: String,
-}
-
-/// Deleted when this is dropped.
-pub(super) struct Vhost {
-    pub(super) name: String,
+/// Removed when this is dropped, at the latest.
+pub(in crate::test) struct Vhost {
+    pub(in crate::test) name: String,
     management: Management,
+    /// `None` once all is removed. It stays locked during an import, so that a removal comes after it.
+    users: Mutex<Option<BTreeSet<String>>>,
 }
 
-impl Management {
-    /// The API at `url`, or else where RabbitMQ has it by default.
-    pub(super) fn find(amqp: &ConnectionSettings, url: Option<&str>) -> Result<Option<Self>, BoxError> {
-        let mut url = match (url, amqp.addresses.first()) {
-            (Some(url), _) if url.eq_ignore_ascii_case("none") => return Ok(None),
-            (Some(url), _) => Url::parse(url).map_err(|error| format!("AMQP_TEST_MANAGEMENT_URL: {error}"))?,
-            // A login that was meant for TLS is not sent in the clear on a guess.
-            (None, Some(address)) if amqp.tls.is_none() && address.port <= u16::MAX - PORT_OFFSET => {
-                Url::parse(&format!("http://{}", Address::new(&address.host, address.port + PORT_OFFSET)))?
-            }
-            (None, _) => return Ok(None),
-        };
-        if url.scheme() != "http" {
-            return Err("AMQP_TEST_MANAGEMENT_URL must start with http://, or be \"none\"".into());
-        }
-        let login = match url.password() {
-            Some(password) => percent_decode_str(&format!("{}:{password}", url.username())).collect(),
-            None => format!("{}:{}", amqp.credentials.username, amqp.credentials.password).into_bytes(),
-        };
-        let _ = (url.set_username(""), url.set_password(None));
-        let agent = Agent::config_builder()
-            .proxy(None)
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(CALL_TIMEOUT));
-        Ok(Some(Self {
-            agent: agent.build().new_agent(),
-            base: url.as_str().trim_end_matches('/').trim_end_matches("/api").to_owned(),
-            authorization: format!("Basic {}", BASE64_STANDARD.encode(login)),
-        }))
-    }
-
-    pub(super) fn create_vhost(self, user: &str) -> Result<Vhost, BoxError> {
+impl Vhost {
+    pub(super) fn create(management: Management, administrator: &str) -> Result<Self, BoxError> {
         let name = format!("amqp-rabbit-test-{}", uuid::Uuid::new_v4().simple());
-        self.call("PUT", &format!("vhosts/{name}"), "{}")?;
-        let permissions = format!("permissions/{name}/{}", utf8_percent_encode(user, NON_ALPHANUMERIC));
-        let vhost = Vhost { name, management: self };
-        vhost.management.call("PUT", &permissions, r#"{"configure":".*","write":".*","read":".*"}"#)?;
+        management.call("PUT", &format!("vhosts/{name}"), Some(&json!({})))?;
+        let permissions = format!("permissions/{name}/{}", escape(administrator));
+        let vhost = Self { name, management, users: Mutex::new(Some(BTreeSet::new())) };
+        vhost.put(&permissions, &json!({ "configure": ".*", "write": ".*", "read": ".*" }))?;
         Ok(vhost)
     }
 
-    fn call(&self, method: &str, path: &str, body: &str) -> Result<(), BoxError> {
-        let url = format!("{}/api/{path}", self.base);
-        let request = Request::builder()
-            .method(method)
-            .uri(&url)
-            .header("authorization", &self.authorization)
-            .header("content-type", "application/json");
-        match self.agent.run(request.body(body)?) {
-            Ok(response) if matches!(response.status().as_u16(), 201 | 204) => Ok(()),
-            Ok(response) => Err(format!("{method} {url}: http status: {}", response.status()).into()),
-            Err(error) => Err(format!("{method} {url}: {error}").into()),
+    pub(in crate::test) fn put(&self, path: &str, body: &Value) -> Result<(), BoxError> {
+        self.management.call("PUT", path, Some(body)).map(drop)
+    }
+
+    /// False if there was nothing to delete.
+    pub(in crate::test) fn delete(&self, path: &str) -> Result<bool, BoxError> {
+        self.management.delete(path)
+    }
+
+    /// The users in `definitions` are deleted with the virtual host.
+    pub(in crate::test) fn import(&self, mut definitions: Value) -> Result<(), BoxError> {
+        let mut made = self.users.lock();
+        let made = made.as_mut().ok_or("the test has ended")?;
+        if let Some(Value::Array(users)) = definitions.as_object_mut().and_then(|lists| lists.remove("users")) {
+            made.extend(users.iter().filter_map(|user| user["name"].as_str()).map(str::to_owned));
+            // They go alone, so that the reason for any other failure can be shown: it cannot quote a password.
+            self.post(&json!({ "users": users })).map_err(without_reason)?;
+        }
+        self.post(&definitions)?;
+        match definitions["vhosts"][0]["metadata"]["default_queue_type"].as_str() {
+            Some(kind) => self.check_default_queue_type(kind),
+            None => Ok(()),
         }
     }
+
+    fn post(&self, definitions: &Value) -> Result<(), BoxError> {
+        self.management.call("POST", "definitions", Some(definitions)).map(drop)
+    }
+
+    /// An older RabbitMQ takes the setting and ignores it.
+    fn check_default_queue_type(&self, wanted: &str) -> Result<(), BoxError> {
+        let settings = self.management.call("GET", &format!("vhosts/{}", self.name), None)?;
+        let in_force = settings["default_queue_type"].as_str().unwrap_or("classic");
+        if in_force == wanted || (in_force == "undefined" && wanted == "classic") {
+            return Ok(());
+        }
+        Err(format!("this RabbitMQ has ignored the default queue type {wanted:?}, which needs 3.11 or later").into())
+    }
+
+    /// A second call does nothing.
+    pub(super) fn remove(&self) {
+        let Some(users) = self.users.lock().take() else { return };
+        if let Err(error) = self.delete(&format!("vhosts/{}", self.name)) {
+            eprintln!("the test's virtual host is left on the broker: {error}");
+        }
+        for user in users {
+            if let Err(error) = self.delete(&format!("users/{}", escape(&user))) {
+                eprintln!("the test's user {user:?} is left on the broker: {error}");
+            }
+        }
+    }
+}
+
+fn without_reason(mut error: BoxError) -> BoxError {
+    if let Some(rejected) = error.downcast_mut::<Rejected>() {
+        rejected.reason = Some("RabbitMQ refused a user's password, hash or limits".into());
+    }
+    error
 }
 
 impl Drop for Vhost {
     fn drop(&mut self) {
-        if let Err(error) = self.management.call("DELETE", &format!("vhosts/{}", self.name), "") {
-            eprintln!("the test's virtual host is left on the broker: {error}");
-        }
+        self.remove();
     }
 }
