@@ -96,6 +96,42 @@ async fn a_login_is_refreshed_on_its_connection_though_the_provider_fails_once(r
 }
 
 #[rabbit_test]
+async fn an_app_works_past_the_expiry_of_its_first_token(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    const HOUR: Duration = Duration::from_secs(60 * 60);
+    rabbit.admin().declare(QueueBuilder::durable("orders")).await?;
+    rabbit.user("shop", Permissions::all()).await;
+    broker.add_token("shop", "first", HOUR).await?;
+    broker.add_token("shop", "second", HOUR * 10).await?;
+
+    // The broker's clock ends a token, and real time has the client ask for the next.
+    let (issue, issued) = tokio::sync::watch::channel("first");
+    let (tell, mut asked) = probe();
+    let config = rabbit.config().credentials_provider(move || {
+        tell.tell(());
+        std::future::ready(Ok(Credentials::new("shop", *issued.borrow()).expires_in(LIFETIME)))
+    });
+    let (listener, mut seen) = recorder("orders");
+    let app = rabbit.start(RabbitApp::new(config).listener(listener)).await?;
+    app.template().convert_and_send("", "orders", &1).await?;
+    seen.next().await;
+    let connection_ids = async || Vec::from_iter(broker.connections().await.iter().map(|it| it.id));
+    let before = connection_ids().await;
+
+    issue.send_replace("second");
+    asked.so_far();
+    // Each of the two connections asks again only after it has sent the token that it got.
+    asked.take(4).await;
+    broker.advance(HOUR * 2).await;
+
+    app.template().convert_and_send("", "orders", &2).await?;
+    seen.next().await;
+    app.template().admin().declare(QueueBuilder::durable("later")).await?;
+    assert_eq!(connection_ids().await, before);
+    assert_mentions(rabbit.report().await, &["Refused: none"]);
+    Ok(())
+}
+
+#[rabbit_test]
 async fn a_login_of_another_user_takes_a_new_connection_and_fails_no_send(
     rabbit: Rabbit,
     broker: Broker,

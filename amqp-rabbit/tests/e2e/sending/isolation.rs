@@ -72,6 +72,13 @@ async fn sends_to_an_internal_exchange_fail_alone(rabbit: Rabbit) -> Result<()> 
 }
 
 #[rabbit_test]
+async fn sends_without_the_write_permission_fail_alone(rabbit: Rabbit) -> Result<()> {
+    let shop = rabbit.user("shop", Permissions::all().write(r"^amq\.default$")).await;
+    let template = connect(shop.config(), &["good"]).await?;
+    only_the_bad_fail(&template, "403", || template.convert_and_send("amq.topic", "", &0)).await
+}
+
+#[rabbit_test]
 async fn sends_with_the_user_id_of_someone_else_fail_alone(rabbit: Rabbit) -> Result<()> {
     let template = connect(rabbit.config(), &["good"]).await?;
     only_the_bad_fail(&template, "406", || template.send("", "good", Message::new("0").with_user_id("other"))).await
