@@ -29,7 +29,7 @@ pub(super) fn for_test(export: &Export, vhost: &str, users: &BTreeMap<String, Ac
         "parameters": Vec::from_iter(moved("parameters").filter_map(local_parameter)),
         "exchanges": Vec::from_iter(moved("exchanges")),
         "queues": Vec::from_iter(moved("queues")),
-        "bindings": Vec::from_iter(moved("bindings")),
+        "bindings": Vec::from_iter(moved("bindings").filter(has_both_ends)),
     })
 }
 
@@ -79,6 +79,13 @@ fn rights(export: &Export, list: &str, vhost: &str, users: &BTreeMap<String, Acc
         entries.extend(for_each_name(account, vhost, &entry));
     }
     entries
+}
+
+/// No import makes a queue that a broker named, or RabbitMQ's exchanges for its own logs and events.
+fn has_both_ends(binding: &Value) -> bool {
+    let starts_with = |end: &str, prefix| binding[end].as_str().is_some_and(|name| name.starts_with(prefix));
+    let is_to_broker_named = binding["destination_type"] == "queue" && starts_with("destination", "amq.");
+    !is_to_broker_named && !starts_with("source", "amq.rabbitmq.")
 }
 
 /// A shovel or an upstream would connect to the brokers of production.
