@@ -75,3 +75,18 @@ impl Drop for Broker {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ControlError;
+    use crate::handle::Effect;
+
+    #[tokio::test]
+    #[should_panic(expected = "a fault in the engine")]
+    async fn a_panic_in_the_broker_fails_whoever_owns_it() {
+        let broker = Broker::start().await.unwrap();
+        let answer = broker.try_call::<()>(Effect::Read, |_| panic!("a fault in the engine")).await;
+        assert_eq!(answer, Err(ControlError::Stopped));
+    }
+}

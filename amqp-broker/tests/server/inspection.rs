@@ -166,3 +166,10 @@ async fn a_timer_wakes_a_waiter_in_real_time() {
     soon(broker.wait_for_queue("brief", |queue| queue.counters.expired == 1)).await.unwrap();
     assert!(start.elapsed() >= Duration::from_micros(29_999), "never early");
 }
+
+#[tokio::test]
+#[should_panic(expected = r#"no virtual host "shpo", only ["/", "shop"]"#)]
+async fn a_mistyped_virtual_host_does_not_look_empty() {
+    let broker = Broker::builder().vhost("shop").start().await.unwrap();
+    broker.vhost("shpo").queues().await;
+}

@@ -1,11 +1,14 @@
 //! The running broker, as a test or an operator uses it: controls, robustness and the command.
 
+mod access;
 mod client;
 #[cfg(all(unix, feature = "cli"))]
 mod command;
 mod faults;
 mod inspection;
 mod lifecycle;
+mod link;
+mod policies;
 mod robustness;
 
 use std::time::Duration;

@@ -79,6 +79,7 @@ pub(crate) struct Connection {
     /// Half heartbeat intervals since anything came in.
     pub(crate) silent_ticks: u8,
     pub(crate) written_this_tick: usize,
+    has_ticked: bool,
 }
 
 impl Connection {
@@ -109,6 +110,7 @@ impl Connection {
             timer: None,
             silent_ticks: 0,
             written_this_tick: 0,
+            has_ticked: false,
         }
     }
 
@@ -139,7 +141,9 @@ impl Connection {
 
     /// Adds a heartbeat if half an interval has passed with nothing written but the last heartbeat. True if it did.
     pub(crate) fn beat_if_quiet(&mut self) -> bool {
-        let is_quiet = self.written_this_tick <= FRAME_OVERHEAD && self.outbox.is_empty();
+        // The handshake does not count. Java's Netty transport gives up after one interval of silence.
+        let is_first = !std::mem::replace(&mut self.has_ticked, true);
+        let is_quiet = is_first || (self.written_this_tick <= FRAME_OVERHEAD && self.outbox.is_empty());
         self.written_this_tick = 0;
         if is_quiet {
             self.outbox.frame(HEARTBEAT_FRAME, 0, |out| out);

@@ -2,6 +2,8 @@
 
 mod fuzz;
 mod queues;
+mod quorum;
+mod streams;
 mod time;
 
 use std::time::Duration;
@@ -75,6 +77,14 @@ impl Rig {
 
     fn consume(&mut self, client: ConnectionId, queue: &str) {
         self.send(client, method::BASIC_CONSUME, |out| out.u16(0).short(queue).short("").u8(0b1000).u32(0));
+    }
+
+    /// Publishes an empty message as the client.
+    fn send_message(&mut self, client: ConnectionId, queue: &str) {
+        self.send(client, method::BASIC_PUBLISH, |out| out.u16(0).short("").short(queue).u8(0));
+        let mut outbox = Outbox::default();
+        outbox.frame(HEADER_FRAME, 1, |out| out.u16(60).u16(0).u64(0).u16(0));
+        self.with(|engine| engine.receive(client, &bytes_of(&outbox)));
     }
 
     /// Empties the client's outbox, which must hold whole frames.

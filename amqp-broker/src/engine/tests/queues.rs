@@ -146,3 +146,27 @@ fn guest_logs_in_only_from_loopback() {
     assert!(accepts("app", "secret", "192.0.2.1"));
     assert!(!accepts("app", "secre", "192.0.2.1"));
 }
+
+#[test]
+fn a_dead_letter_with_no_route_is_counted() {
+    let mut rig = Rig::new(Config::default());
+    rig.declare(dying_into(QueueSpec::new("work").argument("x-max-length", 0), "absent"));
+    assert!(rig.publish(Message::new("", "work", "job")));
+    assert_eq!(rig.engine.overview(rig.vhost).unroutable, 1);
+}
+
+#[test]
+fn dead_letters_that_multiply_are_worked_off_between_requests() {
+    let mut rig = Rig::new(Config::default());
+    for name in (0..12).map(|number| number.to_string()) {
+        rig.declare(QueueSpec::new(&name).argument("x-max-length", 0).argument("x-dead-letter-exchange", "amq.fanout"));
+        rig.scope().bind(Binding::queue("amq.fanout", name, "")).unwrap();
+    }
+    let dead_letters = |rig: &mut Rig| rig.engine.overview(rig.vhost).counters.dead_lettered;
+    rig.publish(Message::new("amq.fanout", "", "job"));
+    let in_one_step = dead_letters(&mut rig);
+    assert!((12..20_000).contains(&in_one_step), "{in_one_step}");
+
+    rig.with(|engine| engine.set_time(Duration::from_millis(1)));
+    assert!((in_one_step + 1..in_one_step + 1000).contains(&dead_letters(&mut rig)));
+}

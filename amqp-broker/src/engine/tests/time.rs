@@ -45,7 +45,7 @@ fn heartbeats_follow_real_time_alone() {
         rig.with(|engine| engine.set_time(Duration::from_secs(second)));
         heartbeats += rig.hear(client).heartbeats;
     }
-    assert_eq!(heartbeats, 3, "one for each half interval after the handshake");
+    assert_eq!(heartbeats, 4, "one for each half interval");
     assert_eq!(rig.engine.socket_state(client), SocketState::Open { reading: true });
     rig.with(|engine| engine.set_time(Duration::from_secs(5)));
     assert_eq!(rig.engine.socket_state(client), SocketState::Dropped);
