@@ -41,7 +41,9 @@ use slotmap::new_key_type;
 
 use self::accounts::Accounts;
 #[cfg(feature = "definitions")]
-pub(crate) use self::accounts::{Hashing, User};
+pub(crate) use self::accounts::Hashing;
+#[cfg(feature = "console")]
+pub(crate) use self::accounts::User;
 pub(crate) use self::accounts::{Login, Password};
 pub(crate) use self::clients::SocketState;
 use self::clock::{NEVER, RealTimer, Timer, micros};

@@ -1,24 +1,22 @@
 //! Users, permissions and limits.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::engine::{Engine, Hashing, Password, User};
+use crate::engine::{Engine, Hashing, Password};
 use crate::wire::{Failure, Result};
-use crate::{Permissions, TopicPermissions, UserInfo, UserLimit, VhostLimit};
+use crate::{Permissions, TopicPermissions, UserLimit, VhostLimit};
 
-const HASHINGS: [(Hashing, &str); 3] = [
+pub(super) const HASHINGS: [(Hashing, &str); 3] = [
     (Hashing::Sha256, "rabbit_password_hashing_sha256"),
     (Hashing::Sha512, "rabbit_password_hashing_sha512"),
     (Hashing::Md5, "rabbit_password_hashing_md5"),
 ];
 
 /// Reads `["a", "b"]` or `"a, b"`.
-pub(crate) fn read_tags<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+pub(super) fn read_tags<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
     let tags: Vec<String> = match Value::deserialize(input)? {
         Value::Null => return Ok(None),
         Value::String(text) => text.split(',').map(String::from).collect(),
@@ -80,21 +78,6 @@ impl UserSettings {
     }
 }
 
-pub(crate) fn user(user: &User) -> Value {
-    let algorithm = HASHINGS.into_iter().find(|(hashing, _)| *hashing == user.password.hashing).map(|(_, name)| name);
-    json!({
-        "name": user.name,
-        "password_hash": BASE64_STANDARD.encode(&user.password.salted_hash),
-        "hashing_algorithm": algorithm,
-        "tags": user.tags,
-        "limits": limits(&user.limits, UserLimit::as_str),
-    })
-}
-
-pub(crate) fn limits<K: Copy>(limits: &BTreeMap<K, i64>, name: fn(K) -> &'static str) -> Value {
-    Value::Object(limits.iter().map(|(limit, value)| (name(*limit).into(), json!(value))).collect())
-}
-
 fn unknown_limit(name: &str) -> Failure {
     Failure::precondition(format!("Validation failed\n\nUnrecognised terms [{name:?}] in limits\n"))
 }
@@ -134,16 +117,3 @@ struct TopicPermissionNames {
 
 #[derive(Deserialize)]
 pub(crate) struct SentTopicPermissions(#[serde(with = "TopicPermissionNames")] pub(crate) TopicPermissions);
-
-/// One entry for each virtual host that the user may enter.
-pub(crate) fn permissions(user: &UserInfo) -> Vec<Value> {
-    let describe = |(vhost, Permissions { configure, write, read }): (&String, &Permissions)| json!({ "user": user.name, "vhost": vhost, "configure": configure, "write": write, "read": read });
-    user.permissions.iter().map(describe).collect()
-}
-
-/// One entry for each exchange on which the user has topic permissions.
-pub(crate) fn topic_permissions(user: &UserInfo) -> Vec<Value> {
-    let all = user.topic_permissions.iter().flat_map(|(vhost, topics)| topics.iter().map(move |topic| (vhost, topic)));
-    let describe = |(vhost, TopicPermissions { exchange, write, read }): (&String, &TopicPermissions)| json!({ "user": user.name, "vhost": vhost, "exchange": exchange, "write": write, "read": read });
-    all.map(describe).collect()
-}

@@ -1,13 +1,12 @@
 //! Virtual hosts and their policies.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::access::read_tags;
 use crate::engine::{Engine, Login, VhostId};
 use crate::wire::properties::check_short;
 use crate::wire::{Failure, Result};
-use crate::{ApplyTo, Policy, QueueKind, Table, VhostInfo};
+use crate::{ApplyTo, Policy, QueueKind, Table};
 
 /// A virtual host as it is sent.
 #[derive(Default, Deserialize)]
@@ -43,11 +42,6 @@ impl VhostSettings {
     }
 }
 
-pub(crate) fn vhost(vhost: &VhostInfo) -> Value {
-    let metadata = json!({ "description": vhost.description, "tags": vhost.tags, "default_queue_type": vhost.default_queue_type.as_str() });
-    super::merged(json!({ "name": vhost.name, "metadata": metadata }), metadata.clone())
-}
-
 /// A policy as it is sent.
 #[derive(Deserialize)]
 pub(crate) struct PolicySettings {
@@ -73,14 +67,4 @@ impl PolicySettings {
         let priority = self.priority.unwrap_or(0);
         Ok(Policy { name: name.into(), pattern: self.pattern, apply_to, priority, definition: self.definition })
     }
-}
-
-/// Without its name.
-pub(crate) fn policy(policy: &Policy) -> Value {
-    json!({
-        "pattern": policy.pattern,
-        "apply-to": policy.apply_to.as_str(),
-        "priority": policy.priority,
-        "definition": super::table(&policy.definition),
-    })
 }
