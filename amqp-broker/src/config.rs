@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::{ApplyTo, Policy, QueueKind};
 
 pub(crate) const GUEST: &str = "guest";
+pub(crate) const DEFAULT_CLUSTER_NAME: &str = "amqp-broker";
 pub(crate) const DEFAULT_VHOST: &str = "/";
 
 /// How long a quorum queue takes to write a command to its log, by default and on a slow disk.

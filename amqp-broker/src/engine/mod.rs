@@ -55,7 +55,7 @@ pub(crate) use self::queue::{Conditions, Outcome};
 use self::scope::Caller;
 pub(crate) use self::scope::Scope;
 use self::topology::Topology;
-use crate::config::{Config, DEFAULT_VHOST, GUEST};
+use crate::config::{Config, DEFAULT_CLUSTER_NAME, DEFAULT_VHOST, GUEST};
 
 new_key_type! {
     pub(crate) struct ConnectionId;
@@ -71,6 +71,10 @@ pub(crate) struct Engine {
     pub(crate) accounts: Accounts,
     pub(crate) topology: Topology,
     pub(crate) cx: Context,
+    pub(crate) cluster_name: String,
+    /// Values that tools store in the broker. They mean nothing to it.
+    #[cfg(feature = "definitions")]
+    pub(crate) global_parameters: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Engine {
@@ -80,6 +84,9 @@ impl Engine {
             accounts: Accounts::default(),
             topology: Topology::default(),
             cx: Context::new(config, epoch, seed),
+            cluster_name: DEFAULT_CLUSTER_NAME.into(),
+            #[cfg(feature = "definitions")]
+            global_parameters: serde_json::Map::new(),
         };
         engine.add_unrestricted_user(GUEST, Password::new(GUEST));
         engine.add_vhost(DEFAULT_VHOST);

@@ -20,6 +20,7 @@ pub(crate) struct Vhost {
     pub(crate) name: Rc<str>,
     pub(crate) description: String,
     pub(crate) tags: Vec<String>,
+    pub(crate) is_protected: bool,
     pub(crate) default_queue_type: QueueKind,
     pub(crate) limits: BTreeMap<VhostLimit, i64>,
     pub(crate) policies: Policies,
@@ -60,6 +61,7 @@ impl Vhost {
             name: self.name.to_string(),
             description: self.description.clone(),
             tags: self.tags.clone(),
+            is_protected: self.is_protected,
             default_queue_type: self.default_queue_type,
             limits: self.limits.clone(),
         }

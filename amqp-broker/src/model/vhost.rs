@@ -31,6 +31,8 @@ pub struct VhostInfo {
     pub description: String,
     /// Tags for operators.
     pub tags: Vec<String>,
+    /// Whether the HTTP API refuses to delete it.
+    pub is_protected: bool,
     /// The type of a durable, shared queue that is declared with none.
     pub default_queue_type: QueueKind,
     /// The limits that are set. A negative one limits nothing.

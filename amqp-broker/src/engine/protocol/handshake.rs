@@ -61,7 +61,7 @@ impl Engine {
         // Clients choose features by product and version, so those are RabbitMQ's.
         let properties = Table::new()
             .with("capabilities", CAPABILITIES.into_iter().map(|name| (name, true)).collect::<Table>())
-            .with("cluster_name", "amqp-broker")
+            .with("cluster_name", self.cluster_name.as_str())
             .with("information", "amqp-broker, an in-memory stand-in for RabbitMQ")
             .with("platform", concat!("amqp-broker ", env!("CARGO_PKG_VERSION")))
             .with("product", "RabbitMQ")
