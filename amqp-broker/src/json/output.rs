@@ -88,12 +88,16 @@ pub(crate) fn binding(binding: &Binding) -> Json {
 }
 
 pub(crate) fn vhost(vhost: &VhostInfo) -> Json {
-    let metadata = json!({
+    let settings = json!({
         "description": vhost.description,
         "tags": vhost.tags,
         "default_queue_type": vhost.default_queue_type.as_str(),
     });
-    merged(json!({ "name": vhost.name, "metadata": metadata }), metadata.clone())
+    let mut metadata = settings.clone();
+    if vhost.is_protected {
+        metadata["protected_from_deletion"] = true.into();
+    }
+    merged(settings, json!({ "name": vhost.name, "metadata": metadata }))
 }
 
 /// Without its name.

@@ -17,12 +17,14 @@ pub(crate) struct VhostSettings {
     tags: Option<Vec<String>>,
     #[serde(alias = "defaultqueuetype")]
     default_queue_type: Option<String>,
-    /// An export has the same three once more in here, or only in here.
+    protected_from_deletion: Option<bool>,
+    /// An export has the same settings once more in here, or only in here.
     metadata: Option<Box<VhostSettings>>,
 }
 
 impl VhostSettings {
-    /// Creates or updates the virtual host. `creator` gets every right in a new one; with none, each unrestricted user does.
+    /// Creates or updates the virtual host. As on RabbitMQ, a setting that is left out goes back to its default, except
+    /// for the protection. `creator` gets every right in a new one; with none, each unrestricted user does.
     pub(crate) fn apply(self, name: &str, creator: Option<Login>, engine: &mut Engine) -> Result<VhostId> {
         check_short("the name of a virtual host", name)?;
         let metadata = self.metadata.unwrap_or_default();
@@ -37,7 +39,9 @@ impl VhostSettings {
         let vhost = &mut engine.topology.vhosts[id];
         vhost.description = self.description.or(metadata.description).unwrap_or_default();
         vhost.tags = self.tags.or(metadata.tags).unwrap_or_default();
-        vhost.default_queue_type = kind.unwrap_or(vhost.default_queue_type);
+        vhost.default_queue_type = kind.unwrap_or(engine.cx.config.default_queue_type);
+        vhost.is_protected =
+            metadata.protected_from_deletion.or(self.protected_from_deletion).unwrap_or(vhost.is_protected);
         Ok(id)
     }
 }

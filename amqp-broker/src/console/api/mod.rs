@@ -132,6 +132,7 @@ fn for_administrators() -> Routes {
         ("/definitions", get(definitions::export).post(definitions::import)),
         ("/definitions/{vhost}", get(definitions::export).post(definitions::import)),
         ("/vhosts/{vhost}", get(vhosts::show).put(vhosts::put).delete(vhosts::delete)),
+        ("/vhosts/{vhost}/deletion/protection", post(vhosts::protect).delete(vhosts::unprotect)),
         ("/vhosts/{vhost}/permissions", get(permissions::list)),
         ("/vhosts/{vhost}/topic-permissions", get(permissions::list_topics)),
         ("/users", get(users::list)),

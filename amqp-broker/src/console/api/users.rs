@@ -30,6 +30,7 @@ pub(super) async fn put(call: Call, Body(settings): Body<UserSettings>) -> Resul
     if settings.tags.is_none() {
         return Err(ApiError::bad_request("tags_not_present"));
     }
+    check_not_protected(&call).await?;
     let name = call.segment("user").to_owned();
     let existed = call.change(move |engine| {
         let existed = engine.accounts.named(&name).is_some();
@@ -38,7 +39,16 @@ pub(super) async fn put(call: Call, Body(settings): Body<UserSettings>) -> Resul
     declared(existed.await?)
 }
 
+async fn check_not_protected(call: &Call) -> Result<()> {
+    let name = call.segment("user").to_owned();
+    if call.read(move |engine| engine.accounts.named(&name).is_some_and(|user| user.has_tag("protected"))).await? {
+        return Err(ApiError::bad_request("Protected users cannot be modified via the HTTP API"));
+    }
+    Ok(())
+}
+
 pub(super) async fn delete(call: Call) -> Result {
+    check_not_protected(&call).await?;
     let name = call.segment("user").to_owned();
     deleted(call.change(move |engine| Ok(engine.delete_user(&name).is_ok())).await?)
 }
@@ -48,7 +58,7 @@ pub(super) struct Many {
     users: Vec<String>,
 }
 
-/// As on RabbitMQ, a name that is no user's is passed over.
+/// As on RabbitMQ, a name that is no user's is passed over, and the tag `protected` does not count.
 pub(super) async fn delete_many(call: Call, Body(Many { users }): Body<Many>) -> Result {
     let job = call.change(move |engine| {
         users.iter().for_each(|name| _ = engine.delete_user(name));

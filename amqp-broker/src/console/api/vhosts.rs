@@ -1,10 +1,11 @@
 //! Virtual hosts.
 
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::{NODE, declared, done, queues};
 use crate::console::call::{Body, Call};
-use crate::console::error::Result;
+use crate::console::error::{ApiError, Result};
 use crate::console::host::Host;
 use crate::json::{self, VhostSettings, merged};
 
@@ -13,6 +14,7 @@ pub(super) async fn describe(host: &Host<'_>) -> Value {
     let (overview, settings) = tokio::join!(host.overview(), settings);
     let fields = json!({
         "tracing": false,
+        "protected_from_deletion": settings.is_protected,
         "cluster_state": { NODE: "running" },
         "message_stats": host.stats(&overview),
     });
@@ -42,6 +44,28 @@ pub(super) async fn put(call: Call, Body(settings): Body<VhostSettings>) -> Resu
 }
 
 pub(super) async fn delete(call: Call) -> Result {
-    call.app.broker.delete_vhost(&call.host().await?.name).await?;
+    let host = call.host().await?;
+    if host.read(|engine, vhost| engine.topology.vhosts[vhost].is_protected).await {
+        let reason = format!("Refusing to delete virtual host '{}' because it is protected from deletion", host.name);
+        return Err(ApiError::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason));
+    }
+    call.app.broker.delete_vhost(&host.name).await?;
+    done()
+}
+
+pub(super) async fn protect(call: Call) -> Result {
+    set_protection(call.parent_host().await?, true).await
+}
+
+pub(super) async fn unprotect(call: Call) -> Result {
+    set_protection(call.host().await?, false).await
+}
+
+async fn set_protection(host: Host<'_>, is_protected: bool) -> Result {
+    let job = host.change(move |engine, vhost| {
+        engine.topology.vhosts[vhost].is_protected = is_protected;
+        Ok(())
+    });
+    job.await?;
     done()
 }
