@@ -25,9 +25,14 @@ pub(crate) fn export_one(engine: &Engine, vhost: VhostId) -> Value {
         Destination::Exchange(_) => true,
     });
     let policies = engine.topology.vhosts[vhost].policies.list(Level::Regular);
+    let settings = json::vhost(&engine.topology.vhosts[vhost].describe());
     json!({
         "rabbit_version": engine.cx.config.version(),
         "rabbitmq_version": engine.cx.config.version(),
+        "rabbitmq_definition_format": "single_virtual_host",
+        "original_vhost_name": settings["name"],
+        "description": settings["description"],
+        "metadata": settings["metadata"],
         "parameters": parameters(engine, vhost),
         "policies": policies.iter().map(|it| merged(json::policy(it), json!({ "name": it.name }))).collect::<Value>(),
         "exchanges": exchanges.map(json::exchange).collect::<Value>(),

@@ -76,11 +76,12 @@ impl Definitions {
         json::parse(json).map_err(|error| DefinitionsError::Invalid(error.to_string()))
     }
 
-    /// Only what belongs to a virtual host, and all of it for the one that it is applied to.
+    /// Only what belongs to a virtual host, and all of it for the one that it is applied to. As on RabbitMQ, the
+    /// settings of that virtual host stay.
     #[cfg(feature = "console")]
     pub(crate) fn confined(self) -> Self {
-        let Self { metadata, policies, parameters, exchanges, queues, bindings, .. } = self;
-        Self { metadata, policies, parameters, exchanges, queues, bindings, is_confined: true, ..Self::default() }
+        let Self { policies, parameters, exchanges, queues, bindings, .. } = self;
+        Self { policies, parameters, exchanges, queues, bindings, is_confined: true, ..Self::default() }
     }
 
     /// An entry that names no virtual host goes to `vhost`. Gives a line for each thing that it leaves out.

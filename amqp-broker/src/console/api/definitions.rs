@@ -4,18 +4,23 @@ use super::done;
 use crate::config::DEFAULT_VHOST;
 use crate::console::call::{Body, Call};
 use crate::console::error::{ApiError, Result};
+use crate::console::host::Host;
 use crate::definitions::{self, Definitions};
+
+async fn host(call: &Call) -> Result<Host<'_>> {
+    call.host().await.map_err(|_| ApiError::bad_request("vhost_not_found"))
+}
 
 pub(super) async fn export(call: Call) -> Result {
     call.item(Some(match call.optional_segment("vhost") {
-        Some(_) => call.parent_host().await?.read(|engine, vhost| definitions::export_one(engine, vhost)).await,
+        Some(_) => host(&call).await?.read(|engine, vhost| definitions::export_one(engine, vhost)).await,
         None => call.read(|engine| definitions::export_all(engine)).await?,
     }))
 }
 
 pub(super) async fn import(call: Call, Body(definitions): Body<Definitions>) -> Result {
     let (definitions, vhost) = match call.optional_segment("vhost") {
-        Some(_) => (definitions.confined(), call.parent_host().await?.name),
+        Some(_) => (definitions.confined(), host(&call).await?.name),
         None => (definitions, DEFAULT_VHOST.to_owned()),
     };
     let login = call.visitor.login;

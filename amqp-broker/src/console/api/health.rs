@@ -1,13 +1,19 @@
 //! Health checks.
 
+use std::sync::Arc;
+
 use axum::Json;
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use super::NODE;
+use crate::console::App;
 use crate::console::call::Call;
 use crate::console::error::{ApiError, Result};
+use crate::console::visitor::not_authorised;
+use crate::handle::Effect;
 use crate::json::merged;
 
 fn passed(details: Value) -> Result {
@@ -19,13 +25,20 @@ fn failed(reason: &str, details: Value) -> Result {
     Ok((StatusCode::SERVICE_UNAVAILABLE, Json(failure)).into_response())
 }
 
-/// For checks that cannot fail on one node that runs. A broker that has stopped answers every request with 503.
-pub(super) async fn is_running(_: Call) -> Result {
-    passed(json!({}))
+/// Whether the engine answers. That is all that can be down on one node whose virtual hosts have no process of their own.
+pub(super) async fn is_running(State(app): State<Arc<App>>) -> Result {
+    match app.broker.try_call(Effect::Read, |_| Ok(())).await {
+        Ok(()) => passed(json!({})),
+        Err(error) => failed(&error.to_string(), json!({})),
+    }
 }
 
+/// RabbitMQ opens a channel for this, so even an administrator needs permissions.
 pub(super) async fn check_vhost(call: Call) -> Result {
-    call.host().await?;
+    let host = call.host().await?;
+    if !call.visitor.user.permissions.contains_key(&host.name) {
+        return Err(not_authorised("Access refused."));
+    }
     passed(json!({}))
 }
 
@@ -54,7 +67,7 @@ pub(super) async fn check_protocol(call: Call) -> Result {
     if !missing.is_empty() {
         return failed("No active listener", json!({ "missing": missing, "protocols": protocols }));
     }
-    passed(json!({ "protocols": wanted }))
+    passed(json!({ "protocols": protocols }))
 }
 
 fn is_amqp(name: &str) -> bool {

@@ -1,12 +1,13 @@
 //! The limits of virtual hosts and of users.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::done;
 use crate::console::call::{Body, Call};
-use crate::console::error::Result;
-use crate::{UserLimit, VhostLimit, json};
+use crate::console::error::{ApiError, Result};
+use crate::console::host::Host;
+use crate::{ControlError, UserLimit, VhostLimit, json};
 
 #[derive(Deserialize)]
 pub(super) struct Limit {
@@ -26,44 +27,50 @@ pub(super) async fn list_of_vhosts(call: Call) -> Result {
 }
 
 pub(super) async fn put_of_vhost(call: Call, Body(Limit { value }): Body<Limit>) -> Result {
-    set_of_vhost(call, Some(value)).await
-}
-
-pub(super) async fn delete_of_vhost(call: Call) -> Result {
-    set_of_vhost(call, None).await
-}
-
-async fn set_of_vhost(call: Call, value: Option<i64>) -> Result {
-    let name = call.segment("name").to_owned();
     let host = call.parent_host().await?;
+    let limit = json::vhost_limit(call.segment("name")).map_err(ControlError::refused)?;
+    set_of_vhost(host, limit, Some(value)).await
+}
+
+/// As on RabbitMQ, a limit of an unknown name counts as not set.
+pub(super) async fn delete_of_vhost(call: Call) -> Result {
+    let host = call.parent_host().await?;
+    let Ok(limit) = json::vhost_limit(call.segment("name")) else { return done() };
+    set_of_vhost(host, limit, None).await
+}
+
+async fn set_of_vhost(host: Host<'_>, limit: VhostLimit, value: Option<i64>) -> Result {
     let job = host.change(move |engine, vhost| {
-        json::vhost_limit(&name).map(|limit| engine.topology.vhosts[vhost].set_limit(limit, value))
+        engine.topology.vhosts[vhost].set_limit(limit, value);
+        Ok(())
     });
-    job.await.and_then(|()| done())
+    job.await?;
+    done()
 }
 
 pub(super) async fn list_of_users(call: Call) -> Result {
-    let users = call.users().await?;
-    let limited = users.iter().filter(|user| !user.limits.is_empty());
-    let describe =
-        |user: &crate::UserInfo| json!({ "user": user.name, "value": json::limits(&user.limits, UserLimit::as_str) });
-    call.list(limited.map(describe).collect::<Vec<Value>>())
+    let mut entries = Vec::new();
+    for user in call.users().await? {
+        if !user.limits.is_empty() {
+            entries.push(json!({ "user": user.name, "value": json::limits(&user.limits, UserLimit::as_str) }));
+        }
+    }
+    call.list(entries)
 }
 
 pub(super) async fn put_of_user(call: Call, Body(Limit { value }): Body<Limit>) -> Result {
-    set_of_user(call, Some(value)).await
+    call.users().await.map_err(|_| ApiError::bad_request("no_such_user"))?;
+    let limit = json::user_limit(call.segment("name")).map_err(ControlError::refused)?;
+    set_of_user(&call, limit, Some(value)).await
 }
 
 pub(super) async fn delete_of_user(call: Call) -> Result {
-    set_of_user(call, None).await
+    let Ok(limit) = json::user_limit(call.segment("name")) else { return done() };
+    set_of_user(&call, limit, None).await
 }
 
-async fn set_of_user(call: Call, value: Option<i64>) -> Result {
+async fn set_of_user(call: &Call, limit: UserLimit, value: Option<i64>) -> Result {
     let user = call.segment("user").to_owned();
-    let name = call.segment("name").to_owned();
-    let job = call.change(move |engine| {
-        let user = engine.accounts.named_mut(&user)?;
-        json::user_limit(&name).map(|limit| user.set_limit(limit, value))
-    });
-    job.await.and_then(|()| done())
+    call.change(move |engine| engine.accounts.named_mut(&user).map(|user| user.set_limit(limit, value))).await?;
+    done()
 }

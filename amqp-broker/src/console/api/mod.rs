@@ -57,6 +57,10 @@ pub(super) fn router(app: &Arc<App>) -> Router {
         .fallback(async || ApiError::no_object())
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(axum::middleware::from_fn_with_state(app.clone(), guard::admit))
+        // A readiness probe has no login, so these come after the guard.
+        .route("/health/checks/is-in-service", get(health::is_running))
+        .route("/health/checks/ready-to-serve-clients", get(health::is_running))
+        .route("/version", get(overview::version))
         .with_state(app.clone())
 }
 
@@ -148,7 +152,10 @@ fn for_administrators() -> Routes {
             "/topic-permissions/{vhost}/{user}",
             get(permissions::show_topics).put(permissions::put_topic).delete(permissions::delete_topics),
         ),
-        ("/topic-permissions/{vhost}/{user}/{exchange}", delete(permissions::delete_topics)),
+        (
+            "/topic-permissions/{vhost}/{user}/{exchange}",
+            get(permissions::show_topics).delete(permissions::delete_topics),
+        ),
         ("/operator-policies/{vhost}/{name}", policies::one(Operator)),
         ("/vhost-limits/{vhost}/{name}", put(limits::put_of_vhost).delete(limits::delete_of_vhost)),
         ("/user-limits/{user}/{name}", put(limits::put_of_user).delete(limits::delete_of_user)),

@@ -1,14 +1,24 @@
 //! The broker as a whole: totals, its one node, and the login.
 
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
 use serde_json::{Value, json};
 
 use super::NODE;
+use crate::console::App;
 use crate::console::call::Call;
 use crate::console::error::Result;
+use crate::handle::Effect;
 use crate::json::merged;
 
 pub(super) async fn show(call: Call) -> Result {
-    let mut totals = json!({});
+    let mut totals = json!({
+        "message_stats": {},
+        "queue_totals": {},
+        "object_totals": { "exchanges": 0, "queues": 0, "channels": 0, "consumers": 0 },
+    });
     for host in call.visible_hosts().await {
         let objects = host.read(|engine, vhost| {
             json!({
@@ -38,18 +48,21 @@ async fn identity(call: &Call) -> Result<Value> {
         .app
         .listeners()
         .map(|(protocol, at)| json!({ "node": NODE, "protocol": protocol, "ip_address": at.ip(), "port": at.port() }));
-    Ok(json!({
+    let mut identity = json!({
         "product_name": env!("CARGO_PKG_NAME"),
         "product_version": env!("CARGO_PKG_VERSION"),
         "rabbitmq_version": config.version(),
         "management_version": config.version(),
-        "cluster_name": NODE,
-        "node": NODE,
+        "cluster_name": call.read(|engine| engine.cluster_name.clone()).await?,
         "rates_mode": "basic",
         "default_queue_type": config.default_queue_type.as_str(),
         "exchange_types": exchange_types(call).await?,
-        "listeners": listeners,
-    }))
+    });
+    if call.visitor.is_monitor() {
+        identity["node"] = NODE.into();
+        identity["listeners"] = json!(listeners);
+    }
+    Ok(identity)
 }
 
 async fn exchange_types(call: &Call) -> Result<Value> {
@@ -68,6 +81,10 @@ fn add(total: &mut Value, share: &Value) {
         rate if rate.is_f64() => *total = json!(total.as_f64().unwrap_or(0.0) + rate.as_f64().unwrap_or(0.0)),
         count => *total = json!(total.as_u64().unwrap_or(0) + count.as_u64().unwrap_or(0)),
     }
+}
+
+pub(super) async fn version(State(app): State<Arc<App>>) -> Result<Json<&'static str>> {
+    Ok(Json(app.broker.try_call(Effect::Read, |engine| Ok(engine.cx.config.version())).await?))
 }
 
 pub(super) async fn whoami(call: Call) -> Result {

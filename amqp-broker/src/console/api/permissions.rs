@@ -19,6 +19,11 @@ async fn entries(call: &Call, describe: fn(&UserInfo) -> Vec<Value>) -> Result<V
     Ok(entries)
 }
 
+async fn existing_user(call: &Call) -> Result<String> {
+    call.users().await?;
+    Ok(call.segment("user").to_owned())
+}
+
 /// The virtual host and the user that a PUT is for.
 async fn owners(call: &Call) -> Result<(Host<'_>, String)> {
     match (call.host().await, call.users().await) {
@@ -41,7 +46,7 @@ pub(super) async fn put(call: Call, Body(SentPermissions(permissions)): Body<Sen
 }
 
 pub(super) async fn delete(call: Call) -> Result {
-    let user = call.segment("user").to_owned();
+    let user = existing_user(&call).await?;
     let host = call.host().await?;
     deleted(host.change(move |engine, vhost| Ok(engine.accounts.named_mut(&user)?.clear_permissions(vhost))).await?)
 }
@@ -50,6 +55,7 @@ pub(super) async fn list_topics(call: Call) -> Result {
     call.list(entries(&call, json::topic_permissions).await?)
 }
 
+/// As on RabbitMQ, an exchange in the path does not narrow the list.
 pub(super) async fn show_topics(call: Call) -> Result {
     let entries = entries(&call, json::topic_permissions).await?;
     if entries.is_empty() { Err(ApiError::no_object()) } else { call.list(entries) }
@@ -61,7 +67,7 @@ pub(super) async fn put_topic(call: Call, Body(SentTopicPermissions(topic)): Bod
 }
 
 pub(super) async fn delete_topics(call: Call) -> Result {
-    let user = call.segment("user").to_owned();
+    let user = existing_user(&call).await?;
     let exchange = call.optional_segment("exchange").map(String::from);
     let host = call.host().await?;
     let existed = host.change(move |engine, vhost| {

@@ -25,8 +25,10 @@ pub(super) fn one(level: Level) -> MethodRouter<Arc<App>> {
         .delete(move |call| delete(call, level))
 }
 
+/// Lowest priority first, as RabbitMQ lists them.
 pub(super) async fn describe_all(host: Host<'_>, level: Level) -> Vec<Value> {
-    let policies = host.read(move |engine, vhost| engine.topology.vhosts[vhost].policies.list(level)).await;
+    let mut policies = host.read(move |engine, vhost| engine.topology.vhosts[vhost].policies.list(level)).await;
+    policies.sort_by_key(|policy| policy.priority);
     policies
         .iter()
         .map(|policy| merged(json::policy(policy), json!({ "vhost": host.name, "name": policy.name })))
