@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::is_built_in;
+use crate::Destination;
 use crate::engine::{Engine, Level, VhostId};
-use crate::json::{self, merged};
-use crate::{Destination, VhostLimit};
+use crate::json::{self, Component, merged};
 
 /// The lists whose entries belong to a virtual host.
 const OF_A_VHOST: [&str; 5] = ["policies", "parameters", "exchanges", "queues", "bindings"];
@@ -33,24 +33,12 @@ pub(crate) fn export_one(engine: &Engine, vhost: VhostId) -> Value {
         "original_vhost_name": settings["name"],
         "description": settings["description"],
         "metadata": settings["metadata"],
-        "parameters": parameters(engine, vhost),
+        "parameters": Component::LISTED.into_iter().flat_map(|it| json::parameters(engine, vhost, it)).collect::<Value>(),
         "policies": policies.iter().map(|it| merged(json::policy(it), json!({ "name": it.name }))).collect::<Value>(),
         "exchanges": exchanges.map(json::exchange).collect::<Value>(),
         "queues": queues.into_iter().map(json::queue).collect::<Value>(),
         "bindings": bindings.map(json::binding).collect::<Value>(),
     })
-}
-
-/// The operator policies and the limits.
-fn parameters(engine: &Engine, vhost: VhostId) -> Vec<Value> {
-    let vhost = &engine.topology.vhosts[vhost];
-    let parameter = |component, name: &str, value| json!({ "component": component, "name": name, "value": value });
-    let policies = vhost.policies.list(Level::Operator);
-    let mut all: Vec<_> = policies.iter().map(|it| parameter("operator_policy", &it.name, json::policy(it))).collect();
-    if !vhost.limits.is_empty() {
-        all.push(parameter("vhost-limits", "limits", json::limits(&vhost.limits, VhostLimit::as_str)));
-    }
-    all
 }
 
 pub(crate) fn export_all(engine: &Engine) -> Value {
@@ -59,11 +47,13 @@ pub(crate) fn export_all(engine: &Engine) -> Value {
     let mut all = json!({
         "rabbit_version": engine.cx.config.version(),
         "rabbitmq_version": engine.cx.config.version(),
+        "rabbitmq_definition_format": "cluster",
+        "original_cluster_name": engine.cluster_name,
         "users": engine.accounts.all().map(json::user).collect::<Value>(),
         "vhosts": vhosts.all().map(|vhost| json::vhost(&vhost.describe())).collect::<Value>(),
         "permissions": users.iter().flat_map(json::permissions).collect::<Value>(),
         "topic_permissions": users.iter().flat_map(json::topic_permissions).collect::<Value>(),
-        "global_parameters": [],
+        "global_parameters": json::global_parameters(engine),
     });
     let exports: Vec<_> = vhosts.all().map(|vhost| (&*vhost.name, export_one(engine, vhost.id))).collect();
     for list in OF_A_VHOST {

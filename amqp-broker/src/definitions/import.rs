@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::{DefinitionsError, is_built_in};
 use crate::engine::{Engine, Level, Login, VhostId};
-use crate::json::{self, PolicySettings, SentPermissions, SentTopicPermissions, Settings, UserSettings, VhostSettings};
+use crate::json::{
+    self, Component, PolicySettings, SentPermissions, SentTopicPermissions, Settings, UserSettings, VhostSettings,
+};
 use crate::wire::{Failure, Result};
 use crate::{Binding, ControlError, Destination, Table};
 
@@ -21,6 +23,7 @@ pub(crate) struct Definitions {
     topic_permissions: Vec<OfUser<SentTopicPermissions>>,
     policies: Vec<Named<PolicySettings>>,
     parameters: Vec<Named<Parameter>>,
+    global_parameters: Vec<GlobalParameter>,
     exchanges: Vec<Named<Settings>>,
     queues: Vec<Named<Settings>>,
     bindings: Vec<Route>,
@@ -49,6 +52,12 @@ struct OfUser<T> {
 #[derive(Deserialize)]
 struct Parameter {
     component: String,
+    value: Value,
+}
+
+#[derive(Deserialize)]
+struct GlobalParameter {
+    name: String,
     value: Value,
 }
 
@@ -116,6 +125,10 @@ impl Definitions {
                 import.engine.set_topic_permissions(vhost, &user, rights.0).map(drop)
             })?;
         }
+        for GlobalParameter { name, value } in self.global_parameters {
+            let entry = format!("global parameter {name:?}");
+            json::set_global_parameter(import.engine, &name, Some(value)).map_err(refused(entry))?;
+        }
         for Named { name, vhost, settings } in self.policies {
             import.entry(format!("policy {name:?}"), vhost, |it, vhost| {
                 it.policy(vhost, Level::Regular, &name, settings)
@@ -180,23 +193,12 @@ impl Import<'_> {
     }
 
     fn parameter(&mut self, vhost: VhostId, name: &str, Parameter { component, value }: Parameter) -> Result {
-        let invalid = |error: serde_json::Error| Failure::precondition(error.to_string());
-        match component.as_str() {
-            "operator_policy" => {
-                self.policy(vhost, Level::Operator, name, PolicySettings::deserialize(value).map_err(invalid)?)
-            }
-            "vhost-limits" => {
-                for (name, value) in json::read_table(value).map_err(invalid)?.iter() {
-                    let limit = json::vhost_limit(name)?;
-                    self.engine.topology.vhosts[vhost].set_limit(limit, Some(json::limit_value(name, value.as_i64())?));
-                }
-                Ok(())
-            }
-            _ => {
-                self.left_out.push(format!("{component} {name:?} is left out: this broker talks to no other"));
-                Ok(())
-            }
+        match Component::named(&component) {
+            Some(Component::Policies(level)) => self.policy(vhost, level, name, json::read_policy(value)?)?,
+            Some(Component::Limits) => self.engine.topology.vhosts[vhost].limits = json::read_limits(value)?,
+            None => self.left_out.push(format!("{component} {name:?} is left out: this broker talks to no other")),
         }
+        Ok(())
     }
 
     fn exchange(&mut self, vhost: VhostId, name: &str, settings: Settings) -> Result {

@@ -92,7 +92,7 @@ pub(crate) fn vhost_limit(name: &str) -> Result<VhostLimit> {
     all.into_iter().find(|limit| limit.as_str() == name).ok_or_else(|| unknown_limit(name))
 }
 
-pub(crate) fn limit_value(name: &str, value: Option<i64>) -> Result<i64> {
+pub(super) fn limit_value(name: &str, value: Option<i64>) -> Result<i64> {
     value.ok_or_else(|| Failure::precondition(format!("Validation failed\n\n{name} should be an integer\n")))
 }
 

@@ -3,6 +3,7 @@
 mod access;
 #[cfg(feature = "console")]
 mod output;
+mod parameters;
 mod topology;
 mod vhosts;
 
@@ -13,14 +14,17 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
+pub(crate) use self::access::{SentPermissions, SentTopicPermissions, UserSettings};
 #[cfg(feature = "console")]
-pub(crate) use self::access::user_limit;
-pub(crate) use self::access::{SentPermissions, SentTopicPermissions, UserSettings, limit_value, vhost_limit};
+pub(crate) use self::access::{user_limit, vhost_limit};
 #[cfg(feature = "console")]
 pub(crate) use self::output::{
-    binding, exchange, limits, merged, permissions, policy, queue, table, topic_permissions, user, value, vhost,
-    without_nulls,
+    LIMITS_NAME, binding, exchange, global_parameters, limits, merged, parameters, permissions, policy, queue, table,
+    topic_permissions, user, value, vhost, without_nulls,
 };
+#[cfg(feature = "console")]
+pub(crate) use self::parameters::CLUSTER_NAME;
+pub(crate) use self::parameters::{Component, read_limits, read_policy, set_global_parameter};
 pub(crate) use self::topology::Settings;
 pub(crate) use self::vhosts::{PolicySettings, VhostSettings};
 use crate::{Table, Value};

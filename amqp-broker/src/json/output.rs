@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value as Json, json};
 
+use super::Component;
 use super::access::HASHINGS;
-use crate::engine::User;
+use crate::engine::{Engine, User, VhostId};
 use crate::{
     Binding, Destination, ExchangeSpec, Permissions, Policy, QueueSpec, Table, TopicPermissions, UserInfo, UserLimit,
-    Value, VhostInfo,
+    Value, VhostInfo, VhostLimit,
 };
+
+/// The name of the one parameter that holds all limits of a virtual host.
+pub(crate) const LIMITS_NAME: &str = "limits";
 
 /// `object` with the fields of `more` added.
 pub(crate) fn merged(mut object: Json, more: Json) -> Json {
@@ -145,4 +149,19 @@ pub(crate) fn topic_permissions(user: &UserInfo) -> Vec<Json> {
         }
     }
     entries
+}
+
+/// The runtime parameters of one component, without their virtual host.
+pub(crate) fn parameters(engine: &Engine, vhost: VhostId, component: Component) -> Vec<Json> {
+    let vhost = &engine.topology.vhosts[vhost];
+    let entry = |name: &str, value| json!({ "component": component.as_str(), "name": name, "value": value });
+    match component {
+        Component::Policies(level) => vhost.policies.list(level).iter().map(|it| entry(&it.name, policy(it))).collect(),
+        Component::Limits if vhost.limits.is_empty() => Vec::new(),
+        Component::Limits => vec![entry(LIMITS_NAME, limits(&vhost.limits, VhostLimit::as_str))],
+    }
+}
+
+pub(crate) fn global_parameters(engine: &Engine) -> Vec<Json> {
+    engine.global_parameters.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect()
 }

@@ -5,12 +5,14 @@ mod clients;
 mod controls;
 mod definitions;
 mod exchanges;
+mod global_parameters;
 mod health;
 mod journeys;
 mod limits;
 mod messages;
 mod overview;
 mod page;
+mod parameters;
 mod permissions;
 mod policies;
 mod queues;
@@ -42,7 +44,7 @@ pub(super) fn router(app: &Arc<App>) -> Router {
         (Needs::Nothing, for_anyone()),
         (Needs::Vhost, for_users_of_the_vhost()),
         (Needs::SightOfVhost, for_those_who_see_the_vhost()),
-        (Needs::Policymaker, vec![("/policies/{vhost}/{name}", policies::one(Regular))]),
+        (Needs::Policymaker, for_policymakers()),
         (Needs::Monitoring, vec![("/nodes", get(overview::list_nodes)), ("/nodes/{name}", get(overview::show_node))]),
         (Needs::Administrator, for_administrators()),
     ];
@@ -69,7 +71,7 @@ fn for_anyone() -> Routes {
     vec![
         ("/overview", get(overview::show)),
         ("/whoami", get(overview::whoami)),
-        ("/cluster-name", get(overview::cluster_name)),
+        ("/cluster-name", get(global_parameters::show_cluster_name).put(global_parameters::put_cluster_name)),
         ("/health/checks/alarms", get(health::check_alarms)),
         ("/health/checks/local-alarms", get(health::check_alarms)),
         ("/health/checks/port-listener/{port}", get(health::check_port)),
@@ -129,6 +131,25 @@ fn for_users_of_the_vhost() -> Routes {
 
 fn for_those_who_see_the_vhost() -> Routes {
     vec![("/vhost-limits", get(limits::list_of_vhosts)), ("/vhost-limits/{vhost}", get(limits::list_of_vhosts))]
+}
+
+/// As on RabbitMQ, the parameters give a policymaker a way to operator policies and limits, too.
+fn for_policymakers() -> Routes {
+    vec![
+        ("/policies/{vhost}/{name}", policies::one(Regular)),
+        ("/parameters", get(parameters::list)),
+        ("/parameters/{component}", get(parameters::list)),
+        ("/parameters/{component}/{vhost}", get(parameters::list)),
+        (
+            "/parameters/{component}/{vhost}/{name}",
+            get(parameters::show).put(parameters::put).delete(parameters::delete),
+        ),
+        ("/global-parameters", get(global_parameters::list)),
+        (
+            "/global-parameters/{name}",
+            get(global_parameters::show).put(global_parameters::put).delete(global_parameters::delete),
+        ),
+    ]
 }
 
 fn for_administrators() -> Routes {

@@ -92,10 +92,6 @@ pub(super) async fn whoami(call: Call) -> Result {
     call.item(Some(json!({ "name": user.name, "tags": user.tags, "is_internal_user": true })))
 }
 
-pub(super) async fn cluster_name(call: Call) -> Result {
-    call.item(Some(json!({ "name": NODE })))
-}
-
 async fn describe_node(call: &Call) -> Result<Value> {
     let node = call.read(|engine| {
         let cx = &mut engine.cx;
