@@ -12,7 +12,6 @@ use super::NODE;
 use crate::console::App;
 use crate::console::call::Call;
 use crate::console::error::{ApiError, Result};
-use crate::console::visitor::not_authorised;
 use crate::handle::Effect;
 use crate::json::merged;
 
@@ -33,12 +32,9 @@ pub(super) async fn is_running(State(app): State<Arc<App>>) -> Result {
     }
 }
 
-/// RabbitMQ opens a channel for this, so even an administrator needs permissions.
 pub(super) async fn check_vhost(call: Call) -> Result {
     let host = call.host().await?;
-    if !call.visitor.user.permissions.contains_key(&host.name) {
-        return Err(not_authorised("Access refused."));
-    }
+    call.visitor.check_may_connect(&host.name)?;
     passed(json!({}))
 }
 

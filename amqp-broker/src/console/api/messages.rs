@@ -66,12 +66,10 @@ pub(super) async fn publish(call: Call, Body(request): Body<Publish>) -> Result 
             .map_err(|error| ApiError::bad_request(format!("the payload is not base64: {error}")))?,
     };
     let message = Message { exchange: call.exchange("name").into(), routing_key, properties, body: body.into() };
-    let routed = call
-        .parent_host()
-        .await?
-        .act(|scope| scope.publish(message))
-        .await
-        .map_err(|error| refusal(error, "exchange_not_found"))?;
+    let host = call.parent_host().await?;
+    call.visitor.check_may_connect(&host.name)?;
+    let routed =
+        host.act(|scope| scope.publish(message)).await.map_err(|error| refusal(error, "exchange_not_found"))?;
     Ok(Json(json!({ "routed": routed })).into_response())
 }
 
@@ -79,7 +77,6 @@ pub(super) async fn publish(call: Call, Body(request): Body<Publish>) -> Result 
 fn refusal(error: ControlError, when_missing: &str) -> ApiError {
     match error {
         ControlError::Refused { code: 404, .. } => ApiError::not_found(when_missing),
-        ControlError::Refused { code: 403, text } => not_authorised(&text),
         ControlError::Refused { code, text } => ApiError::bad_request(format!("{code} {text}")),
         other => other.into(),
     }
@@ -119,7 +116,12 @@ pub(super) async fn get(call: Call, Body(Get { count, ackmode, encoding, truncat
     };
     let queue = call.segment("name").to_owned();
     let taken = call.parent_host().await?.act(move |scope| scope.get(&queue, count, outcome)).await;
-    let described = taken.map_err(|error| refusal(error, "queue_not_found"))?.into_iter().map(|(queued, left)| {
+    // A get is refused with 401, though a publish is refused with 400.
+    let taken = taken.map_err(|error| match error {
+        ControlError::Refused { code: 403, text } => not_authorised(&text),
+        other => refusal(other, "queue_not_found"),
+    })?;
+    let described = taken.into_iter().map(|(queued, left)| {
         merged(describe(&queued, encoding, truncate.unwrap_or(usize::MAX)), json!({ "message_count": left }))
     });
     Ok(Json(described.collect::<Value>()).into_response())

@@ -71,7 +71,7 @@ fn for_anyone() -> Routes {
     vec![
         ("/overview", get(overview::show)),
         ("/whoami", get(overview::whoami)),
-        ("/cluster-name", get(global_parameters::show_cluster_name).put(global_parameters::put_cluster_name)),
+        ("/cluster-name", get(global_parameters::show_cluster_name)),
         ("/health/checks/alarms", get(health::check_alarms)),
         ("/health/checks/local-alarms", get(health::check_alarms)),
         ("/health/checks/port-listener/{port}", get(health::check_port)),
@@ -154,6 +154,7 @@ fn for_policymakers() -> Routes {
 
 fn for_administrators() -> Routes {
     vec![
+        ("/cluster-name", put(global_parameters::put_cluster_name)),
         ("/definitions", get(definitions::export).post(definitions::import)),
         ("/definitions/{vhost}", get(definitions::export).post(definitions::import)),
         ("/vhosts/{vhost}", get(vhosts::show).put(vhosts::put).delete(vhosts::delete)),
