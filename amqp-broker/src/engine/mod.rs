@@ -42,9 +42,9 @@ use slotmap::new_key_type;
 use self::accounts::Accounts;
 #[cfg(feature = "definitions")]
 pub(crate) use self::accounts::Hashing;
-#[cfg(feature = "console")]
-pub(crate) use self::accounts::User;
 pub(crate) use self::accounts::{Login, Password};
+#[cfg(feature = "console")]
+pub(crate) use self::accounts::{Right, User};
 pub(crate) use self::clients::SocketState;
 use self::clock::{NEVER, RealTimer, Timer, micros};
 use self::context::Context;
