@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::console::call::{Body, Call};
 use crate::console::error::{ApiError, Result};
+use crate::console::host::Host;
 use crate::console::visitor::not_authorised;
-use crate::engine::Outcome;
+use crate::engine::{Outcome, Right};
 use crate::json::{self, lenient, lenient_option, merged};
 use crate::{ControlError, Message, Properties, QueuedMessage, Table};
 
@@ -132,12 +133,26 @@ struct Peek {
     count: Option<usize>,
 }
 
+/// The engine records each refusal of its own. The page asks every second, which would crowd out the journeys.
+async fn check_may_read(host: &Host<'_>, queue: &str) -> Result<()> {
+    let user = host.visitor.login.user;
+    let name = queue.to_owned();
+    let may_read = host.read(move |engine, vhost| {
+        engine.accounts.get(user).is_some_and(|user| user.has_right(vhost, Right::Read, name.as_bytes()))
+    });
+    if may_read.await {
+        return Ok(());
+    }
+    let user = &host.visitor.user.name;
+    Err(not_authorised(&format!("read access to queue '{queue}' in vhost '{}' refused for user '{user}'", host.name)))
+}
+
 pub(super) async fn peek(call: Call) -> Result {
     let count = call.query::<Peek>()?.count.unwrap_or(1).min(MAX_PEEK_COUNT);
     let queue = call.segment("name").to_owned();
-    let login = Some(call.visitor.login);
     let host = call.host().await?;
-    let messages = host.read(move |engine, vhost| Some(engine.scope(vhost, login).peek(&queue, count))).await;
+    check_may_read(&host, &queue).await?;
+    let messages = host.read(move |engine, vhost| Some(engine.scope(vhost, None).peek(&queue, count))).await;
     let messages = messages.ok_or_else(ApiError::no_object)?.map_err(ControlError::refused)?;
     call.list(messages.iter().map(|queued| {
         let body = &queued.message.body;
