@@ -1,8 +1,12 @@
 //! Sends a request to our API and, with `AMQP_TEST_URL` set, to RabbitMQ's, and compares the answers.
 
+use amq_protocol::uri::{AMQPUri, AMQPUserInfo};
+use lapin::{Connection, ConnectionProperties};
 use serde_json::{Value, json};
 
 use crate::http::{Answer, Api, Bundled, eventually};
+
+pub(crate) const PASSWORD: &str = "sesame";
 
 /// Fields that tell two brokers or two connections apart, counters that RabbitMQ omits while they are zero, and ours.
 const NOT_COMPARED: [&str; 10] = [
@@ -18,7 +22,9 @@ const NOT_COMPARED: [&str; 10] = [
     "reason",
 ];
 
-/// A fresh virtual host, of one name, on each broker. `$` in a path stands for that name.
+/// A fresh virtual host, of one name, on each broker. `$` in a path or a body stands for that name.
+///
+/// RabbitMQ is shared with other tests, so each further user or virtual host has a name that starts with `$`.
 pub(crate) struct Both {
     pub(crate) bundled: Bundled,
     real: Option<Api>,
@@ -40,9 +46,31 @@ impl Both {
         [&self.bundled.api].into_iter().chain(&self.real)
     }
 
+    /// Adds a user with this pattern for each right in the virtual host, or with no permissions.
+    #[track_caller]
+    pub(crate) fn add_user(&self, name: &str, tags: &str, pattern: Option<&str>) {
+        self.status(&format!("PUT /api/users/{name}"), json!({ "password": PASSWORD, "tags": tags }), 201);
+        if let Some(pattern) = pattern {
+            self.status(&format!("PUT /api/permissions/$/{name}"), rights(pattern), 201);
+        }
+    }
+
+    /// Connects to the virtual host as a user from [`Self::add_user`].
+    pub(crate) fn connect(&self, api: &Api, user: &str) -> lapin::Result<Connection> {
+        let mut uri = AMQPUri { vhost: self.vhost.clone(), ..api.amqp.clone() };
+        uri.authority.userinfo = AMQPUserInfo { username: user.replace('$', &self.vhost), password: PASSWORD.into() };
+        self.bundled.runtime.block_on(async { Connection::connect_uri(uri, ConnectionProperties::default()).await })
+    }
+
+    /// A request such as `$-app: GET /api/whoami` is made by that user.
     pub(crate) fn ask(&self, api: &Api, request: &str, body: &Value) -> Answer {
-        let mut answer =
-            api.call(&request.replace('$', &self.vhost), if body.is_null() { String::new() } else { body.to_string() });
+        let body =
+            if body.is_null() { String::new() } else { body.to_string().replace("\"$", &format!("\"{}", self.vhost)) };
+        let (api, request) = match request.split_once(": ") {
+            Some((user, request)) => (api.login(&user.replace('$', &self.vhost), PASSWORD), request),
+            None => (api.clone(), request),
+        };
+        let mut answer = api.call(&request.replace('$', &self.vhost), body);
         answer.body = serde_json::from_str(&answer.body.to_string().replace(&self.vhost, "$")).expect("JSON");
         answer
     }
@@ -55,6 +83,12 @@ impl Both {
     #[track_caller]
     pub(crate) fn status(&self, request: &str, body: Value, status: u16) {
         self.answers(request, body, status, Value::Null);
+    }
+
+    /// A request with no body.
+    #[track_caller]
+    pub(crate) fn gives(&self, request: &str, status: u16) {
+        self.status(request, Value::Null, status);
     }
 
     /// A GET, repeated until RabbitMQ's statistics have caught up.
@@ -96,9 +130,20 @@ impl Both {
 
 impl Drop for Both {
     fn drop(&mut self) {
-        if let Some(real) = &self.real {
-            self.ask(real, "DELETE /api/vhosts/$", &Value::Null);
+        let Some(real) = &self.real else { return };
+        let own = |list: &str| -> Vec<String> {
+            let entries = self.ask(real, &format!("GET /api/{list}?columns=name"), &Value::Null).body;
+            let names = entries.as_array().into_iter().flatten().filter_map(|entry| entry["name"].as_str());
+            names.filter(|name| name.starts_with('$')).map(String::from).collect()
+        };
+        for vhost in own("vhosts") {
+            self.ask(real, &format!("DELETE /api/vhosts/{vhost}/deletion/protection"), &Value::Null);
+            self.ask(real, &format!("DELETE /api/vhosts/{vhost}"), &Value::Null);
         }
+        for parameter in own("global-parameters") {
+            self.ask(real, &format!("DELETE /api/global-parameters/{parameter}"), &Value::Null);
+        }
+        self.ask(real, "POST /api/users/bulk-delete", &json!({ "users": own("users") }));
     }
 }
 
@@ -128,4 +173,8 @@ pub(crate) fn with(mut object: Value, changes: Value) -> Value {
 
 pub(crate) fn message(key: &str, payload: &str) -> Value {
     json!({ "routing_key": key, "payload": payload, "payload_encoding": "string", "properties": {} })
+}
+
+pub(crate) fn rights(pattern: &str) -> Value {
+    json!({ "configure": pattern, "write": pattern, "read": pattern })
 }

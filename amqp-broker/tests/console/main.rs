@@ -2,7 +2,16 @@
 
 mod access;
 mod both;
+mod controls;
 mod definitions;
+mod health;
 mod http;
+mod limits;
 mod management;
 mod page_api;
+mod parameters;
+mod permissions;
+mod policies;
+mod tags;
+mod users;
+mod vhosts;

@@ -1,0 +1,46 @@
+//! The limits of virtual hosts and of users.
+
+use serde_json::json;
+
+use crate::both::Both;
+
+#[test]
+fn a_virtual_host_s_limit_holds_until_it_is_cleared() {
+    let both = Both::new();
+    let durable = || json!({ "durable": true });
+    both.shows("/api/vhost-limits/$", json!([]));
+    both.status("PUT /api/vhost-limits/$/max-queues", json!({ "value": 1 }), 204);
+    both.status("PUT /api/vhost-limits/$/max-connections", json!({ "value": -1 }), 204);
+    both.shows("/api/vhost-limits/$", json!([{ "vhost": "$", "value": { "max-queues": 1, "max-connections": -1 } }]));
+    both.status("PUT /api/queues/$/a", durable(), 201);
+    both.status("PUT /api/queues/$/b", durable(), 400);
+    both.gives("DELETE /api/vhost-limits/$/max-queues", 204);
+    both.status("PUT /api/queues/$/b", durable(), 201);
+}
+
+#[test]
+fn a_user_s_limit_holds_until_it_is_cleared() {
+    let both = Both::new();
+    both.add_user("$", "", Some(".*"));
+    both.status("PUT /api/user-limits/$/max-connections", json!({ "value": 0 }), 204);
+    both.shows("/api/user-limits/$", json!([{ "user": "$", "value": { "max-connections": 0 } }]));
+    assert!(both.apis().all(|api| both.connect(api, "$").is_err()));
+    both.gives("DELETE /api/user-limits/$/max-connections", 204);
+    both.shows("/api/user-limits/$", json!([]));
+    assert!(both.apis().all(|api| both.connect(api, "$").is_ok()));
+}
+
+#[test]
+fn a_malformed_limit_is_refused() {
+    let both = Both::new();
+    both.add_user("$", "", None);
+    for (kind, status_without_owner) in [("vhost-limits", 404), ("user-limits", 400)] {
+        both.status(&format!("PUT /api/{kind}/$/max-connections"), json!({}), 400);
+        both.status(&format!("PUT /api/{kind}/$/max-connections"), json!({ "value": "3" }), 400);
+        both.status(&format!("PUT /api/{kind}/$/max-cats"), json!({ "value": 3 }), 400);
+        both.gives(&format!("DELETE /api/{kind}/$/max-cats"), 204);
+        both.status(&format!("PUT /api/{kind}/$-absent/max-connections"), json!({ "value": 3 }), status_without_owner);
+        both.gives(&format!("DELETE /api/{kind}/$-absent/max-connections"), 404);
+        both.gives(&format!("GET /api/{kind}/$-absent"), 404);
+    }
+}
