@@ -39,6 +39,7 @@ const STEPS = {
   cycled: ['Dropped', 'bad', (e) => ['on its way back to ', queue(e), ', as a dead-letter cycle']],
   purged: ['Purged', 'bad', (e) => ['from ', queue(e)]],
   trimmed: ['Trimmed', 'warn', (e) => ['from ', queue(e), ' by its retention']],
+  ack_lost: ['Ack lost', 'bad', (e) => ['in ', queue(e), ': the channel closed before the queue heard of the ack']],
   denied: ['Denied', 'bad', (e) => ['to ', h('code', format.visible(e.user)), `: ${e.reason}`]],
 };
 
@@ -46,8 +47,13 @@ const STEPS = {
 const hasNoMessage = ({ step, exchange, routing_key, message_id }) =>
   step === 'denied' && exchange === '' && routing_key === '' && message_id === null;
 
-const whereOrWhy = (event) =>
-  event.step === 'denied' ? h('span.muted', { title: event.reason }, event.reason) : event.queue && queue(event);
+function whereOrWhy(event) {
+  if (event.step === 'denied') return h('span.muted', { title: event.reason }, event.reason);
+  // A dead letter finds no route from another exchange than the one that its row names.
+  if (event.step === 'unroutable') return ['from ', link('exchange', event.exchange)];
+  return event.queue && queue(event);
+}
+
 const stepBadge = ({ step }) => badge(...STEPS[step].slice(0, 2));
 
 /** A delay is many expiries and dead-letterings that are no failures, so it is shown as one step. */
