@@ -28,7 +28,12 @@ function signInScreen() {
       'By default guest and guest, from this machine only.',
     ),
   ];
-  const submit = ({ user, password }) => signIn(user, password).then(update);
+  const submit = async ({ user, password }) => {
+    await signIn(user, password);
+    // This user may not be allowed to see what the last one saw.
+    Object.assign(store, { state: null, detail: null, failure: null });
+    await update();
+  };
   return h(
     '.sign-in',
     { 'data-key': 'sign-in' },
@@ -43,7 +48,7 @@ function shell() {
   const { state, address } = store;
   const text = bannerText();
   const banner = h('.banner', { role: 'alert', hidden: !text }, text);
-  if (!state) return banner;
+  if (!state) return h('.content', { 'data-key': 'no-state' }, banner, store.failure && h('main', signOutButton()));
   const section = sectionAt(address);
   const page = pageAt(address);
   document.title = `${page === section.list ? section.label : format.visible(address.name)} · amqp-broker`;
@@ -51,7 +56,7 @@ function shell() {
     ? page.draw(state, address.name)
     : empty(
         'No such virtual host',
-        `There is no virtual host named ${format.visible(address.vhost)}. Choose another above.`,
+        `There is no virtual host named ${format.visible(address.vhost)} that you may use. Choose another above.`,
       );
   const main = h('main', { 'data-key': addressOf(address) }, content);
   return h('.shell', { 'data-key': 'shell' }, sidebar(state), h('.content', toolbar(state), banner, main));
@@ -73,6 +78,14 @@ function statusText() {
   return store.isWaiting ? 'Waiting' : 'Live';
 }
 
+function signOutButton(tone) {
+  const leave = () => {
+    signOut();
+    update();
+  };
+  return button('Sign out', leave, tone);
+}
+
 function sidebar(state) {
   const entry = (section) =>
     h(
@@ -82,10 +95,6 @@ function sidebar(state) {
       section.label,
       hasVhost() && state[section.id] && h('small', format.count(state[section.id].length)),
     );
-  const leave = () => {
-    signOut();
-    update();
-  };
   return h(
     'aside',
     brand(),
@@ -94,7 +103,7 @@ function sidebar(state) {
       'footer',
       h('span', `As RabbitMQ ${state.version}`),
       h('span', `AMQP port ${state.amqp_port}`),
-      h('span', state.user, ' · ', button('Sign out', leave, 'plain')),
+      h('span', state.user, ' · ', signOutButton('plain')),
     ),
   );
 }
