@@ -9,10 +9,13 @@ import sys
 import unittest
 
 from harness import PageTest
+from page_access import Access
 from page_basics import Basics
 from page_forms import Forms
+from page_journeys import Journeys
 from page_names import Names
 from page_picture import Picture
+from page_queues import Queues
 from page_unrouted import Unrouted
 from page_updates import Updates
 from page_vhosts import Vhosts

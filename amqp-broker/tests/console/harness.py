@@ -47,16 +47,23 @@ class PageTest(unittest.TestCase):
         with without_proxy.open(request) as response:
             return json.loads(response.read() or "null")
 
-    def channel(self, vhost="/"):
+    def add_user(self, name, tags="", pattern=None):
+        """Its password is its name. `pattern` is each of its rights in `/`."""
+        self.api("PUT", "users", name, body={"password": name, "tags": tags})
+        if pattern is not None:
+            self.api("PUT", "permissions", "/", name, body=dict.fromkeys(["configure", "write", "read"], pattern))
+
+    def channel(self, vhost="/", user="guest"):
         parameters = pika.URLParameters(self.amqp_url)
+        parameters.credentials = pika.PlainCredentials(user, user)
         parameters.virtual_host = vhost
         parameters.client_properties = {"connection_name": "checkout"}
         channel = pika.BlockingConnection(parameters).channel()
         channel.confirm_delivery()
         return channel
 
-    def sign_in(self, password="guest"):
-        self.page.get_by_label("User").fill("guest")
+    def sign_in(self, password="guest", user="guest"):
+        self.page.get_by_label("User").fill(user)
         self.page.get_by_label("Password").fill(password)
         self.click("Sign in")
 
@@ -100,3 +107,9 @@ class PageTest(unittest.TestCase):
 
     def node(self, name):
         return self.page.locator(".node").filter(has=self.page.get_by_text(name, exact=True))
+
+    def card(self, title):
+        return self.page.locator(".card").filter(has=self.page.get_by_role("heading", name=title, exact=True))
+
+    def rows(self, title):
+        return self.card(title).locator("tbody tr")
