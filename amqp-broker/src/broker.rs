@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::config::DEFAULT_VHOST;
-use crate::server::{self, Command, Launch};
+use crate::server::{self, Command, Launch, Started};
 use crate::{BrokerBuilder, BrokerHandle};
 
 /// A running broker. It has every method of [`BrokerHandle`].
@@ -21,6 +21,7 @@ use crate::{BrokerBuilder, BrokerHandle};
 pub struct Broker {
     handle: BrokerHandle,
     thread: Option<JoinHandle<()>>,
+    warnings: Vec<String>,
 }
 
 impl Broker {
@@ -39,9 +40,14 @@ impl Broker {
         self.handle.clone()
     }
 
+    /// What it left out of the definitions that it started with, such as shovels. Each is also logged.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
     pub(crate) async fn launch(options: BrokerBuilder) -> io::Result<Self> {
         let (sender, commands) = mpsc::unbounded_channel();
-        let (started, address) = oneshot::channel();
+        let (started, report) = oneshot::channel();
         let handle = BrokerHandle {
             address: options.listen,
             vhost: DEFAULT_VHOST.into(),
@@ -51,8 +57,11 @@ impl Broker {
         };
         let launch = Launch { options, commands, changes: handle.changes.clone(), started };
         let thread = thread::Builder::new().name("amqp-broker".into()).spawn(move || server::run(launch))?;
-        let mut broker = Self { handle, thread: Some(thread) };
-        broker.handle.address = address.await.map_err(io::Error::other)??;
+        let mut broker = Self { handle, thread: Some(thread), warnings: Vec::new() };
+        let Started { address, warnings } = report.await.map_err(io::Error::other)??;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        broker.handle.address = address;
+        broker.warnings = warnings;
         Ok(broker)
     }
 }

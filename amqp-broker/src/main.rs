@@ -54,16 +54,6 @@ struct Options {
     http: Option<SocketAddr>,
 }
 
-#[cfg(feature = "definitions")]
-async fn load(broker: &Broker, path: &std::path::Path) -> io::Result<()> {
-    let failed = |error: &dyn std::error::Error| io::Error::other(format!("{}: {error}", path.display()));
-    let json = std::fs::read(path).map_err(|error| failed(&error))?;
-    for left_out in broker.import_definitions(json).await.map_err(|error| failed(&error))? {
-        eprintln!("warning: {}: {left_out}", path.display());
-    }
-    Ok(())
-}
-
 impl Options {
     async fn start(&self) -> io::Result<Broker> {
         let link = Link::default().round_trip(Duration::from_millis(self.round_trip_ms));
@@ -80,6 +70,8 @@ impl Options {
         builder = self.frame_max.into_iter().fold(builder, BrokerBuilder::frame_max);
         builder = self.max_message_size.into_iter().fold(builder, BrokerBuilder::max_message_size);
         builder = self.memory_limit.into_iter().fold(builder, BrokerBuilder::memory_limit);
+        #[cfg(feature = "definitions")]
+        let builder = self.definitions.iter().fold(builder, BrokerBuilder::definitions_file);
         builder.start().await
     }
 }
@@ -106,10 +98,7 @@ fn stop_signal() -> io::Result<impl Future<Output = Option<()>>> {
 async fn serve(options: Options) -> io::Result<()> {
     let stop = stop_signal()?;
     let broker = options.start().await?;
-    #[cfg(feature = "definitions")]
-    if let Some(path) = &options.definitions {
-        load(&broker, path).await?;
-    }
+    broker.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
     #[cfg(feature = "console")]
     let console = match options.http {
         Some(address) => Some(broker.console_on(address).await?),

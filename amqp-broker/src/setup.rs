@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 
-type Apply = dyn Fn(&mut Engine) -> Result<(), String> + Send + Sync;
+/// Gives its warnings, or the reason why the broker cannot start.
+type Apply = dyn Fn(&mut Engine) -> Result<Vec<String>, String> + Send + Sync;
 
 /// Users and virtual hosts come first, so that the order of a builder's calls does not matter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,15 +24,15 @@ impl Setup {
     pub(crate) fn add(
         &mut self,
         stage: Stage,
-        step: impl Fn(&mut Engine) -> Result<(), String> + Send + Sync + 'static,
+        step: impl Fn(&mut Engine) -> Result<Vec<String>, String> + Send + Sync + 'static,
     ) {
         self.0.push((stage, Arc::new(step)));
     }
 
-    /// The error names the step that was refused.
-    pub(crate) fn apply(mut self, engine: &mut Engine) -> Result<(), String> {
+    pub(crate) fn apply(mut self, engine: &mut Engine) -> Result<Vec<String>, String> {
         self.0.sort_by_key(|(stage, _)| *stage);
-        self.0.iter().try_for_each(|(_, step)| step(engine))
+        let warnings: Result<Vec<_>, _> = self.0.iter().map(|(_, step)| step(engine)).collect();
+        Ok(warnings?.concat())
     }
 }
 

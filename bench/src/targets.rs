@@ -97,7 +97,7 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
         ),
         verdict(
             "Bundled broker, publish to ack",
-            [(OneQueue, 15.0), (HundredQueues, 15.0), (LargeBodies, 3.0)]
+            [(OneQueue, 25.0), (HundredQueues, 15.0), (LargeBodies, 3.0)]
                 .map(|(scenario, ratio)| broker(scenario, MessagesPerSecond, AtLeast(ratio))),
         ),
         verdict("Broker start to first connection", [broker(BrokerStart, StartMillis, AtMost(1.0 / 1000.0))]),

@@ -104,17 +104,30 @@ impl BrokerBuilder {
         self.policy_at(Level::Operator, vhost.into(), policy)
     }
 
-    /// Loads a file that RabbitMQ exported, as [`import_definitions`](crate::BrokerHandle::import_definitions) does.
-    /// What it leaves out is logged as a warning. The builder's other settings go on top of it.
+    /// Loads what RabbitMQ exported, as [`import_definitions`](crate::BrokerHandle::import_definitions) does. What it
+    /// leaves out is in the broker's [`warnings`](crate::Broker::warnings). The other settings go on top of it.
     #[cfg(feature = "definitions")]
-    pub fn definitions(mut self, json: impl Into<Vec<u8>>) -> Self {
+    pub fn definitions(self, json: impl Into<Vec<u8>>) -> Self {
         let json = json.into();
+        self.load("definitions".into(), move || Ok(json.clone()))
+    }
+
+    /// The same as [`definitions`](Self::definitions), from a file that is read at the start.
+    #[cfg(feature = "definitions")]
+    pub fn definitions_file(self, path: impl Into<std::path::PathBuf>) -> Self {
+        let path = path.into();
+        self.load(path.display().to_string(), move || std::fs::read(&path))
+    }
+
+    #[cfg(feature = "definitions")]
+    fn load(mut self, source: String, read: impl Fn() -> std::io::Result<Vec<u8>> + Send + Sync + 'static) -> Self {
         self.setup.add(Stage::Definitions, move |engine| {
-            let definitions = crate::definitions::Definitions::parse(&json).map_err(|error| error.to_string())?;
+            let named = |what: &dyn std::fmt::Display| format!("{source}: {what}");
+            let json = read().map_err(|error| named(&error))?;
+            let definitions = crate::definitions::Definitions::parse(&json).map_err(|error| named(&error))?;
             let left_out =
-                definitions.apply(engine, crate::config::DEFAULT_VHOST, None).map_err(|error| error.to_string())?;
-            left_out.iter().for_each(|what| tracing::warn!("loading definitions: {what}"));
-            Ok(())
+                definitions.apply(engine, crate::config::DEFAULT_VHOST, None).map_err(|error| named(&error))?;
+            Ok(left_out.iter().map(|what| named(what)).collect())
         });
         self
     }
@@ -128,14 +141,15 @@ impl BrokerBuilder {
     fn account(mut self, step: impl Fn(&mut Engine) + Send + Sync + 'static) -> Self {
         self.setup.add(Stage::Accounts, move |engine| {
             step(engine);
-            Ok(())
+            Ok(Vec::new())
         });
         self
     }
 
     fn setting(mut self, what: String, step: impl Fn(&mut Engine) -> wire::Result + Send + Sync + 'static) -> Self {
         self.setup.add(Stage::Settings, move |engine| {
-            step(engine).map_err(|failure| format!("cannot set {what}: {}", failure.reason().trim_end()))
+            step(engine).map_err(|failure| format!("cannot set {what}: {}", failure.reason().trim_end()))?;
+            Ok(Vec::new())
         });
         self
     }

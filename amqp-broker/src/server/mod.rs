@@ -39,7 +39,13 @@ pub(crate) struct Launch {
     pub(crate) options: BrokerBuilder,
     pub(crate) commands: mpsc::UnboundedReceiver<Command>,
     pub(crate) changes: watch::Sender<()>,
-    pub(crate) started: oneshot::Sender<io::Result<SocketAddr>>,
+    pub(crate) started: oneshot::Sender<io::Result<Started>>,
+}
+
+/// What the broker's thread tells of its start.
+pub(crate) struct Started {
+    pub(crate) address: SocketAddr,
+    pub(crate) warnings: Vec<String>,
 }
 
 struct Server {
@@ -162,11 +168,15 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Everything that can fail before the broker runs.
-fn prepare(options: BrokerBuilder, changes: watch::Sender<()>) -> io::Result<(LocalRuntime, TcpListener, Server)> {
+fn prepare(
+    options: BrokerBuilder,
+    changes: watch::Sender<()>,
+) -> io::Result<(LocalRuntime, TcpListener, Server, Started)> {
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let started = Instant::now();
     let mut engine = Engine::new(options.config, epoch, fastrand::u64(..));
-    options.setup.apply(&mut engine).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
+    let warnings =
+        options.setup.apply(&mut engine).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
     let server = Server {
         engine: engine.into(),
         started,
@@ -184,16 +194,17 @@ fn prepare(options: BrokerBuilder, changes: watch::Sender<()>) -> io::Result<(Lo
     let listener = runtime
         .block_on(async { listen(options.listen) })
         .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", options.listen)))?;
-    Ok((runtime, listener, server))
+    let address = listener.local_addr()?;
+    Ok((runtime, listener, server, Started { address, warnings }))
 }
 
 /// The body of the broker's thread. When it returns, every socket is closed.
 pub(crate) fn run(Launch { options, commands, changes, started }: Launch) {
-    let (runtime, listener, server) = match prepare(options, changes) {
+    let (runtime, listener, server, report) = match prepare(options, changes) {
         Ok(prepared) => prepared,
         Err(error) => return drop(started.send(Err(error))),
     };
-    _ = started.send(listener.local_addr());
+    _ = started.send(Ok(report));
     let server = Rc::new(server);
     runtime.block_on(async {
         let mut tasks = JoinSet::new();
