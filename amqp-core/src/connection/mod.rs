@@ -3,13 +3,14 @@
 mod declared;
 mod login;
 mod pool;
+mod queue_type;
 mod refresh;
 mod status;
 mod supervised;
 mod supervisor;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fmt,
     sync::{
         Arc,
@@ -23,6 +24,7 @@ pub(crate) use declared::Declared;
 pub(crate) use login::{open_connection, open_raw_channel};
 use parking_lot::{Mutex, RwLock};
 pub use pool::{ChannelPool, Slot};
+pub use queue_type::QueueType;
 pub use status::{ConnectionEvent, ConnectionHealth, ConnectionRole};
 pub use supervised::SupervisedConnection;
 
@@ -48,6 +50,8 @@ pub(crate) struct Context {
     pub(crate) plugin_exchanges: RwLock<HashSet<String>>,
     /// Grows whenever something that was declared may have gone.
     pub(crate) epoch: AtomicU64,
+    /// What the broker has said of queues' types, and in which epoch.
+    queue_types: Mutex<HashMap<String, (u64, QueueType)>>,
     pub(crate) admin_channels: ChannelPool<TopologyChannel>,
     on_event: Box<dyn Fn(ConnectionRole, ConnectionEvent) + Send + Sync>,
 }
@@ -65,6 +69,7 @@ impl Connections {
             declared: Mutex::default(),
             plugin_exchanges: RwLock::default(),
             epoch: AtomicU64::new(0),
+            queue_types: Mutex::default(),
             admin_channels: ChannelPool::default(),
             on_event: Box::new(on_event),
         });

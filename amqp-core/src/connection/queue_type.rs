@@ -1,0 +1,81 @@
+//! Finding out what type a queue has. A declaration need not say: a virtual host can have a default.
+
+use amqp_transport::{ConsumeOptions, Refusal};
+
+use super::Connections;
+use crate::{BrokerError, Queue, Table, time::deadline, wire::encode_table};
+
+/// The type of a queue on the broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueType {
+    /// It counts no deliveries, and puts a returned message back in its place.
+    Classic,
+    /// It counts each return of a message toward a delivery limit.
+    Quorum,
+    /// It keeps its messages whatever a consumer says.
+    Stream,
+}
+
+impl QueueType {
+    /// The type that a declaration settles, if it does.
+    pub fn declared(queue: &Queue) -> Option<Self> {
+        match queue.arguments.get("x-queue-type").and_then(|name| name.as_str()) {
+            Some("quorum") => Some(Self::Quorum),
+            Some("stream") => Some(Self::Stream),
+            Some(_) => Some(Self::Classic),
+            None if queue.exclusive || queue.auto_delete || !queue.durable => Some(Self::Classic),
+            None => None,
+        }
+    }
+}
+
+impl Connections {
+    /// The type of a queue that exists, and that the user may read. Cancelling this has no effect on the queue.
+    ///
+    /// Unless the app's own declaration settles it, this asks the broker, which logs a channel error for the question.
+    /// The answer is kept until the next reconnect or deletion.
+    pub async fn queue_type(&self, queue: &str) -> Result<QueueType, BrokerError> {
+        const MOST_REMEMBERED: usize = 10_000;
+        if let Some(declared) = self.declared_queue(queue).as_ref().and_then(QueueType::declared) {
+            return Ok(declared);
+        }
+        let known = &self.context().queue_types;
+        if let Some(&(epoch, found)) = known.lock().get(queue)
+            && epoch == self.epoch()
+        {
+            return Ok(found);
+        }
+        let (epoch, found) = self.ask_queue_type(queue).await?;
+        let mut known = known.lock();
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.insert(queue.to_owned(), (epoch, found));
+        Ok(found)
+    }
+
+    /// AMQP has no call for this. But only a stream takes a consumer with an offset, and the others name their type as
+    /// they refuse it, before they deliver anything.
+    async fn ask_queue_type(&self, queue: &str) -> Result<(u64, QueueType), BrokerError> {
+        let connection = self.consuming().connected_by(deadline(self.config().connection.rpc_timeout)).await?;
+        let epoch = self.epoch();
+        let channel = connection.channel().await?;
+        let mut offset = Table::new();
+        offset.insert("x-stream-offset", "next");
+        let arguments = encode_table(&offset).map_err(BrokerError::Invalid)?;
+        let options = ConsumeOptions { arguments, ..ConsumeOptions::default() };
+        channel.set_prefetch(1).await?;
+        let found = match channel.consume(queue, &options).await {
+            Ok(_consumer) => {
+                // Before the consumer is dropped, since a stream takes no hand-back.
+                channel.close().await?;
+                QueueType::Stream
+            }
+            Err(BrokerError::Refused { text, .. }) if text.ends_with("rabbit_classic_queue") => QueueType::Classic,
+            // A long name cuts the type off. Quorum is the safe guess, since its returns count.
+            Err(error) if error.refusal() == Some(Refusal::PreconditionFailed) => QueueType::Quorum,
+            Err(error) => return Err(error),
+        };
+        Ok((epoch, found))
+    }
+}
