@@ -20,7 +20,8 @@ impl BrokerBuilder {
     pub fn user(self, name: impl Into<String>, password: impl Into<String>) -> Self {
         let name = name.into();
         let password = Password::new(&password.into());
-        self.account(move |engine| engine.add_unrestricted_user(&name, password.clone()))
+        let with_password = self.password(name.clone(), password.clone());
+        with_password.account(move |engine| engine.add_unrestricted_user(&name, password.clone()))
     }
 
     /// Adds a user with no tags, who can connect only where it is given [`permissions`](Self::permissions).
@@ -37,7 +38,11 @@ impl BrokerBuilder {
     pub fn restricted_user(self, name: impl Into<String>, password: impl Into<String>) -> Self {
         let name = name.into();
         let password = Password::new(&password.into());
-        self.account(move |engine| engine.accounts.ensure(&name).password = password.clone())
+        self.password(name.clone(), password).account(move |engine| {
+            // `guest` starts out with every right.
+            _ = engine.delete_user(&name);
+            engine.accounts.ensure(&name);
+        })
     }
 
     /// Sets a user's tags, such as `management`, `policymaker`, `monitoring`, `administrator` and `impersonator`.
@@ -105,7 +110,8 @@ impl BrokerBuilder {
     }
 
     /// Loads what RabbitMQ exported, as [`import_definitions`](crate::BrokerHandle::import_definitions) does. What it
-    /// leaves out is in the broker's [`warnings`](crate::Broker::warnings). The other settings go on top of it.
+    /// leaves out is in the broker's [`warnings`](crate::Broker::warnings). The other settings go on top of it: a user
+    /// that both name has the builder's password, and the tags and permissions of the file.
     #[cfg(feature = "definitions")]
     pub fn definitions(self, json: impl Into<Vec<u8>>) -> Self {
         let json = json.into();
@@ -135,6 +141,13 @@ impl BrokerBuilder {
     fn policy_at(self, level: Level, vhost: String, policy: Policy) -> Self {
         self.in_vhost(format!("policy {:?}", policy.name), vhost, move |engine, vhost| {
             engine.set_policy(vhost, level, policy.clone()).map(drop)
+        })
+    }
+
+    /// A setting, so that it holds over the hash in a definitions file.
+    fn password(self, user: String, password: Password) -> Self {
+        self.setting("a password".into(), move |engine| {
+            engine.accounts.named_mut(&user).map(|user| user.password = password.clone())
         })
     }
 

@@ -26,6 +26,10 @@ pub(crate) struct DeadLetter {
     pub(crate) vhost: VhostId,
     pub(crate) source: QueueId,
     pub(crate) message: Rc<Message>,
+    /// Its key before it died, if the queue has replaced that.
+    pub(crate) own_key: Option<Box<[u8]>>,
+    /// The queues that took it when it was offered before.
+    pub(crate) taken_by: Vec<QueueId>,
 }
 
 /// Where a queue sends its dead letters.
@@ -51,6 +55,15 @@ impl DeadLetterRoute {
         let properties = properties.with(Field::Headers, Some(&headers)).with(Field::Expiration, None);
         let head = Head::encode(self.exchange.as_bytes(), routing_key, &properties);
         message.derive(head, Traits { ttl: NEVER, extras: Some(extras), ..message.traits })
+    }
+
+    /// Sends a kept dead letter this way, since a policy may have changed the route after its death.
+    pub(crate) fn redirect(&self, letter: &mut DeadLetter) {
+        let message = &letter.message;
+        let own_key = letter.own_key.get_or_insert_with(|| message.head.routing_key().into());
+        let routing_key = self.routing_key.as_ref().map_or(&**own_key, String::as_bytes);
+        let head = Head::encode(self.exchange.as_bytes(), routing_key, &message.head.properties());
+        letter.message = message.derive(head, Traits { extras: message.traits.extras.clone(), ..message.traits });
     }
 }
 

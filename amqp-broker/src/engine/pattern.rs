@@ -7,7 +7,7 @@ const MAX_LENGTH: usize = 64 << 10;
 /// A match that needs more steps than this counts as none, so that no pattern can stall the broker.
 const MAX_BACKTRACKING: usize = 100_000;
 
-/// Matches as RabbitMQ's PCRE does: on bytes, anywhere in the name, and with look-around.
+/// Matches much as RabbitMQ's PCRE does: on bytes, anywhere in the name, and with look-around.
 pub(crate) enum Pattern {
     /// `.*`, which most users have and every publish would run.
     Everything,
@@ -23,7 +23,10 @@ impl Pattern {
         if source.len() > MAX_LENGTH {
             return Err(format!("it is longer than {MAX_LENGTH} bytes"));
         }
-        let regex = RegexBuilder::new(source).bytes_mode(BytesMode::Ascii).backtrack_limit(MAX_BACKTRACKING).build();
+        let regex = RegexBuilder::new(&from_pcre(source))
+            .bytes_mode(BytesMode::Ascii)
+            .backtrack_limit(MAX_BACKTRACKING)
+            .build();
         regex.map(|regex| Self::Regex(regex.into())).map_err(|error| error.to_string())
     }
 
@@ -34,6 +37,38 @@ impl Pattern {
             Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
         }
     }
+}
+
+/// Escapes what is plain text to PCRE, and syntax or an error to the regex crates.
+fn from_pcre(source: &str) -> String {
+    let mut translated = String::new();
+    let mut is_in_class = false;
+    let mut rest = source;
+    while let Some(first) = rest.chars().next() {
+        let second = rest[first.len_utf8()..].chars().next();
+        let (length, text) = match (first, second) {
+            ('\\', Some('Q')) => {
+                let quoted = rest[2..].split("\\E").next().unwrap_or_default();
+                (rest.len().min(quoted.len() + 4), Some(fancy_regex::escape(quoted).into_owned()))
+            }
+            ('\\', Some(plain @ ('<' | '>'))) => (2, Some(plain.to_string())),
+            // A hyphen after a class such as `\w` starts no range.
+            ('\\', Some('w' | 'd' | 's')) if is_in_class && rest[2..].starts_with('-') => {
+                (3, Some(format!("{}\\-", &rest[..2])))
+            }
+            ('\\', Some(escaped)) => (1 + escaped.len_utf8(), None),
+            ('[', Some(':')) if is_in_class => (rest.find(":]").map_or(1, |end| end + 2), None),
+            ('[' | '&' | '~', _) if is_in_class => (1, Some(format!("\\{first}"))),
+            ('[' | ']', _) => {
+                is_in_class = first == '[';
+                (1, None)
+            }
+            _ => (first.len_utf8(), None),
+        };
+        translated.push_str(text.as_deref().unwrap_or(&rest[..length]));
+        rest = &rest[length..];
+    }
+    translated
 }
 
 #[cfg(test)]

@@ -100,3 +100,19 @@ async fn a_setting_that_cannot_hold_fails_the_start() {
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn guest_can_be_restricted() {
+    let broker = Broker::builder().restricted_user("guest", "guest").start().await.unwrap();
+    assert!(broker.user("guest").await.unwrap().tags.is_empty());
+    assert_eq!(Client::login(broker.addr(), "guest", "guest", "/").await.err(), Some(Reply::ConnectionClose(530)));
+}
+
+#[cfg(feature = "definitions")]
+#[tokio::test]
+async fn the_builders_password_holds_over_a_files() {
+    let file = r#"{"users": [{"name": "audit", "password": "theirs", "tags": ["monitoring"]}]}"#;
+    let broker = with_audit(Broker::builder().definitions(file)).await;
+    assert!(log_in(&broker, "secret").await.is_ok());
+    assert_eq!(broker.user("audit").await.unwrap().tags, ["monitoring"]);
+}

@@ -43,7 +43,7 @@ pub(crate) struct Channel {
     /// Unsettled deliveries to consumers, which is what the global prefetch limits.
     pub(crate) consumed: usize,
     pub(crate) waiting: BTreeSet<Waiter>,
-    pub(super) last_delivery_tag: u64,
+    pub(crate) last_delivery_tag: u64,
     pub(crate) unacked: Window<Unacked>,
     pub(crate) unsent: Unsent,
     pub(crate) timeout_timer: Option<TimerKey>,

@@ -3,7 +3,7 @@
 //! RabbitMQ's channel sends a quorum queue only so many commands before it waits for the queue to write them. It keeps
 //! later acks, nacks and rejections to itself meanwhile, and loses them if it closes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::engine::QueueId;
 use crate::engine::clock::TimerKey;
@@ -19,7 +19,8 @@ pub(crate) struct Settlement {
 
 #[derive(Default)]
 struct Burst {
-    commands: usize,
+    /// For each command that the queue may not have written, the channel's last delivery tag when it was sent.
+    commands: VecDeque<u64>,
     held: Vec<Settlement>,
 }
 
@@ -31,12 +32,30 @@ pub(crate) struct Unsent {
 }
 
 impl Unsent {
+    /// The client has seen the delivery `tag`, so the queue has written all that was sent to it before that delivery.
+    /// Gives the settlements that need not be held back any longer.
+    pub(crate) fn note_seen(&mut self, queue: QueueId, tag: u64) -> Vec<Settlement> {
+        let burst = self.by_queue.entry(queue).or_default();
+        let written = burst.commands.partition_point(|&last_tag| last_tag < tag);
+        burst.commands.drain(..written);
+        if written == 0 { Vec::new() } else { std::mem::take(&mut burst.held) }
+    }
+
     /// Counts a settlement, which is either a new command or a part of the last one. Gives the list to put it on if it
     /// has to be held back.
-    pub(crate) fn count(&mut self, queue: QueueId, is_new_command: bool) -> Option<&mut Vec<Settlement>> {
+    pub(crate) fn count(
+        &mut self,
+        queue: QueueId,
+        is_new_command: bool,
+        last_tag: u64,
+    ) -> Option<&mut Vec<Settlement>> {
         let burst = self.by_queue.entry(queue).or_default();
-        burst.commands += usize::from(is_new_command);
-        (burst.commands > MAX_UNWRITTEN_COMMANDS).then_some(&mut burst.held)
+        let is_full = burst.commands.len() >= MAX_UNWRITTEN_COMMANDS;
+        if !burst.held.is_empty() || (is_new_command && is_full) {
+            return Some(&mut burst.held);
+        }
+        burst.commands.extend(is_new_command.then_some(last_tag));
+        None
     }
 
     pub(crate) fn take_for(&mut self, queue: QueueId) -> Vec<Settlement> {

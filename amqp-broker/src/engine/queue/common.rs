@@ -181,10 +181,12 @@ impl Common {
             self.counters.dropped += 1;
             return self.record(message, || Step::Dropped(reason), cx);
         };
+        let own_key = route.routing_key.is_some().then(|| message.head.routing_key().into());
         let message = route.readdress(message, &self.spec.name, reason, cx.clock.unix_seconds());
         self.counters.dead_lettered += 1;
         self.record(&message, || Step::DeadLettered(reason), cx);
-        cx.work.dead_letters.push_back(DeadLetter { vhost: self.vhost, source: self.id, message });
+        let letter = DeadLetter { vhost: self.vhost, source: self.id, message, own_key, taken_by: Vec::new() };
+        cx.work.dead_letters.push_back(letter);
     }
 
     /// For the types of queue that cannot serve a channel with a global prefetch.

@@ -97,8 +97,10 @@ impl Scope<'_> {
                 "Feature `transient_nonexcl_queues` is deprecated.\nBy default, this feature is not permitted anymore.",
             ));
         }
-        if let Some(limit) =
-            limits::reached(&host.limits, VhostLimit::Queues, || self.topology.queues_in(host.id).count())
+        // The quick count takes in the queues of direct replies, so it can only be too high.
+        let is_reached = |count: &dyn Fn() -> usize| limits::reached(&host.limits, VhostLimit::Queues, count);
+        if is_reached(&|| host.queues.len()).is_some()
+            && let Some(limit) = is_reached(&|| self.topology.queues_in(host.id).count())
         {
             return Err(Failure::precondition(format!(
                 "cannot declare queue '{}': queue limit in vhost '{}' ({limit}) is reached",

@@ -1,7 +1,9 @@
-//! Quorum queues on a slow disk. RabbitMQ does all this by chance, so no transcript can hold it.
+//! What RabbitMQ's quorum queues do by chance or after minutes, so no transcript can hold it.
 
 use super::*;
 use crate::config::SLOW_QUORUM_WRITE_TIME;
+use crate::engine::Level;
+use crate::{Binding, Policy};
 
 fn slow_disk(queue: QueueSpec) -> (Rig, ConnectionId) {
     let mut rig = Rig::new(Config { slow_quorum: true, ..Config::default() });
@@ -50,4 +52,44 @@ fn an_ack_and_a_cancel_use_up_a_delivery_that_nobody_saw() {
     write(&mut rig, 2);
     assert_eq!(rig.hear(client).headers.len(), 0);
     assert_eq!((rig.ready("work"), rig.ready("dead")), (0, 1));
+}
+
+#[test]
+fn a_consumer_loses_no_more_acks_than_its_prefetch_has_over_33() {
+    for (prefetch, lost) in [(1, 0), (33, 0), (100, 67)] {
+        let mut rig = Rig::new(Config::default());
+        rig.declare(quorum("work"));
+        (0..100).for_each(|_| _ = rig.publish(Message::new("", "work", "job")));
+        let client = rig.connect(0);
+        rig.send(client, method::BASIC_QOS, |out| out.u32(0).u16(prefetch).u8(0));
+        rig.consume(client, "work");
+        (1..=100).for_each(|tag| rig.send(client, method::BASIC_ACK, |out| out.u64(tag).u8(0)));
+        rig.with(|engine| engine.disconnected(client));
+        assert_eq!(rig.ready("work"), lost);
+        assert_eq!(rig.engine.overview(rig.vhost).counters.acked, 100 - lost as u64);
+    }
+}
+
+#[test]
+fn a_kept_dead_letter_follows_a_corrected_policy_and_reaches_each_queue_once() {
+    let mut rig = Rig::new(Config::default());
+    let vhost = rig.vhost;
+    let dead_letter_to = |rig: &mut Rig, exchange: &str| {
+        let policy = Policy::new("dead", "^work$").set("dead-letter-exchange", exchange).set("message-ttl", 5);
+        let policy = policy.set("dead-letter-strategy", "at-least-once").set("overflow", "reject-publish");
+        rig.with(|engine| engine.set_policy(vhost, Level::Regular, policy)).unwrap();
+    };
+    rig.declare(quorum("work"));
+    rig.declare(QueueSpec::new("open"));
+    rig.declare(QueueSpec::new("full").argument("x-max-length", 0).argument("x-overflow", "reject-publish"));
+    ["open", "full"]
+        .into_iter()
+        .for_each(|queue| rig.scope().bind(Binding::queue("amq.direct", queue, "work")).unwrap());
+    dead_letter_to(&mut rig, "typo");
+    rig.publish(Message::new("", "work", "job"));
+    rig.advance(5);
+
+    dead_letter_to(&mut rig, "amq.direct");
+    (0..3).for_each(|_| rig.advance(180_000));
+    assert_eq!(rig.ready("open"), 1);
 }

@@ -146,37 +146,42 @@ impl Topology {
         }
     }
 
-    pub(super) fn route_dead_letter(&mut self, DeadLetter { vhost, source, message }: DeadLetter, cx: &mut Context) {
-        let Some(kept) = self.queues.get_mut(source).and_then(|queue| queue.typed.kept_dead_letters()) else {
-            self.forward_dead_letter(vhost, &message, Sender::Gone, cx);
+    pub(super) fn route_dead_letter(&mut self, mut letter: DeadLetter, cx: &mut Context) {
+        let Some(kept) = self.queues.get_mut(letter.source).and_then(|queue| queue.typed.kept_dead_letters()) else {
+            self.forward_dead_letter(&mut letter, Sender::Gone, cx);
             return;
         };
-        if !kept.holds_up_others() && self.forward_dead_letter(vhost, &message, Sender::Listening, cx) {
+        if !kept.holds_up_others() && self.forward_dead_letter(&mut letter, Sender::Listening, cx) {
             return;
         }
-        let Queue { common, typed } = &mut self.queues[source];
+        let Queue { common, typed } = &mut self.queues[letter.source];
         if let Some(kept) = typed.kept_dead_letters() {
-            kept.keep(common, message, cx);
+            kept.keep(common, letter, cx);
             common.wake(cx);
         }
     }
 
     /// False if no queue was there to take the message, or one refused it.
-    fn forward_dead_letter(&mut self, vhost: VhostId, message: &Rc<Message>, sender: Sender, cx: &mut Context) -> bool {
-        let Some(&exchange) = self.vhosts[vhost].exchanges.get(message.head.exchange()) else {
-            self.count_unroutable(vhost, message, cx);
+    fn forward_dead_letter(&mut self, letter: &mut DeadLetter, sender: Sender, cx: &mut Context) -> bool {
+        let DeadLetter { vhost, message, taken_by, .. } = letter;
+        let Some(&exchange) = self.vhosts[*vhost].exchanges.get(message.head.exchange()) else {
+            self.count_unroutable(*vhost, message, cx);
             return false;
         };
         let mut route = self.route(exchange, message, cx);
-        let is_routed = route.leads_somewhere();
-        route.queues.retain(|&id| {
-            let queue = &self.queues[id].common;
-            let would_cycle = is_cycle(message, &queue.spec.name);
-            if would_cycle {
-                queue.record(message, || Step::Cycled, cx);
+        let mut is_accepted = route.leads_somewhere();
+        for id in route.queues.drain(..).rev() {
+            let Queue { common, typed } = &mut self.queues[id];
+            if is_cycle(message, &common.spec.name) {
+                common.record(message, || Step::Cycled, cx);
+            } else if !taken_by.contains(&id) {
+                let is_taken = typed.enqueue(common, message, sender, cx);
+                // Only a letter that its queue keeps is offered again.
+                taken_by.extend((is_taken && sender == Sender::Listening).then_some(id));
+                is_accepted &= is_taken;
             }
-            !would_cycle
-        });
-        self.enqueue(route, message, sender, cx) && is_routed
+        }
+        self.routes.queues = route.queues;
+        is_accepted
     }
 }

@@ -23,21 +23,25 @@ impl Topology {
         cx: &mut Context,
     ) {
         self.return_credit(channel, &settlement.delivery, cx);
-        let Some(queue) = self.queues.get_mut(settlement.delivery.queue) else { return };
-        if let Some(write_time) = queue.typed.write_time() {
-            start_writing(channel, write_time, cx);
-            if let Some(held) = cx.clients.channels[channel].unsent.count(queue.common.id, is_new_command) {
-                let Settlement { delivery, outcome, .. } = &settlement;
-                let ack = (*outcome == Outcome::Ack).then(|| delivery.entry.clone());
-                held.push(settlement);
-                // Nobody can tell a held ack from one that has arrived, unless it is lost. So it counts at once.
-                if let Some(entry) = ack {
-                    queue.settle(entry, Outcome::Ack, cx);
-                }
-                return;
-            }
+        let id = settlement.delivery.queue;
+        let Some(queue) = self.queues.get_mut(id) else { return };
+        let Some(write_time) = queue.typed.write_time() else {
+            return queue.settle(settlement.delivery.entry, settlement.outcome, cx);
+        };
+        start_writing(channel, write_time, cx);
+        let released = cx.clients.channels[channel].unsent.note_seen(id, settlement.tag);
+        self.send_held(released, cx);
+
+        let channel = &mut cx.clients.channels[channel];
+        let Some(held) = channel.unsent.count(id, is_new_command, channel.last_delivery_tag) else {
+            return self.queues[id].settle(settlement.delivery.entry, settlement.outcome, cx);
+        };
+        let ack = (settlement.outcome == Outcome::Ack).then(|| settlement.delivery.entry.clone());
+        held.push(settlement);
+        // Nobody can tell a held ack from one that has arrived, unless it is lost. So it counts at once.
+        if let Some(entry) = ack {
+            self.queues[id].settle(entry, Outcome::Ack, cx);
         }
-        queue.settle(settlement.delivery.entry, settlement.outcome, cx);
     }
 
     /// Settles deliveries as RabbitMQ does: in groups by queue and consumer tag, with the queues running in between.
@@ -176,6 +180,7 @@ impl Topology {
             let Some(queue) = self.queues.get_mut(delivery.queue) else { continue };
             if outcome == Outcome::Ack {
                 queue.common.unacked += 1;
+                queue.common.counters.acked -= 1;
                 queue.common.record(&delivery.entry.message, || Step::AckLost, cx);
             }
             queue.settle(delivery.entry, Outcome::Abandon, cx);

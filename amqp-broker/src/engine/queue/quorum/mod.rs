@@ -65,6 +65,8 @@ struct Quorum {
     /// On a slow disk, those and the news of a full queue wait for the next write of the log.
     is_slow: bool,
     write_timer: Option<TimerKey>,
+    /// A consume waits for the log, so its first deliveries do not wait again.
+    has_new_consumer: bool,
 }
 
 impl Quorum {
@@ -79,6 +81,7 @@ impl Quorum {
             checked_out: Vec::new(),
             is_slow: config.slow_quorum,
             write_timer: None,
+            has_new_consumer: false,
         }
     }
 
@@ -126,10 +129,12 @@ impl Quorum {
     /// Lets consumers and publishers know what has changed, now or after the next write.
     #[inline]
     fn announce(&mut self, queue: &mut Common, cx: &mut Context) {
+        let has_new_consumer = std::mem::take(&mut self.has_new_consumer);
         if self.checked_out.is_empty() && self.fill() == self.publishers.fill {
             return;
         }
-        if !self.is_slow {
+        if !self.is_slow || has_new_consumer {
+            cx.clock.real_timers.cancel(&mut self.write_timer);
             return self.on_written(queue, cx);
         }
         let at = cx.clock.real + micros(SLOW_QUORUM_WRITE_TIME);
@@ -207,6 +212,7 @@ impl QueueType for Quorum {
         let timeout =
             if self.returns.rules_4_3 { wanted.arguments.get("x-consumer-timeout").and_then(span) } else { None };
         let terms = Terms { obeys_global_prefetch: false, leaves_line_early: true, unseats: true, timeout };
+        self.has_new_consumer = true;
         Ok(queue.add_consumer(wanted, terms, cx))
     }
 
