@@ -21,8 +21,12 @@ pub(crate) struct Job {
     pub(crate) defect: OnceLock<HandlerError>,
     /// Jobs with the same key run one at a time, in order.
     pub(crate) key: Option<u64>,
-    /// A time of the listener's clock.
-    pub(crate) received: Instant,
+    /// Whether it has been held in crashes, so that no other job is to run beside it.
+    pub(crate) runs_alone: bool,
+    /// Whether its message may have been handled before.
+    pub(crate) has_come_back: bool,
+    /// When it arrived, or its key became free. It is a time of the listener's clock.
+    pub(crate) ready_since: Instant,
     pub(crate) receipt: Arc<Receipt>,
     /// Set if this attempt took an `Acknowledgment`. It hears when that is used, and closes when it is dropped.
     pub(crate) token: Mutex<Option<oneshot::Receiver<()>>>,
@@ -31,6 +35,14 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// About how much memory it keeps.
+    pub(crate) fn weight(&self) -> usize {
+        /// The receipt, and the strings of a message with the usual properties.
+        const SMALL_PARTS: usize = 256;
+        const HEADER: usize = 128;
+        size_of::<Self>() + SMALL_PARTS + self.message.properties.headers.len() * HEADER + self.message.body.len()
+    }
+
     /// Where its sender wants the reply. Some clients send an empty `reply_to` for none.
     pub(crate) fn caller(&self) -> Option<&str> {
         self.message.properties.reply_to.as_deref().filter(|address| !address.is_empty())

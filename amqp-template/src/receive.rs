@@ -23,6 +23,7 @@ const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(20);
 pub fn read_delivery(delivery: Delivery, queue: Arc<str>) -> Incoming {
     let mut incoming = Incoming::decode(delivery, queue);
     restore(&mut incoming);
+    crate::failed::restore_route(&mut incoming);
     incoming
 }
 

@@ -66,6 +66,11 @@ impl Channel {
         self.status.clone()
     }
 
+    /// Waits until it has ended, and gives the reason.
+    pub async fn ended(&self) -> BrokerError {
+        poll_fn(|cx| self.lease.poll(cx, |channel| channel.check_open().err().map_or(Poll::Pending, Poll::Ready))).await
+    }
+
     /// Closes it now. The future only waits for the broker to agree, and fails if the channel had ended before.
     pub fn close(&self) -> impl Future<Output = Result<(), BrokerError>> + Send + use<> {
         let closing = self.end().map(|()| self.control.close());

@@ -34,6 +34,8 @@ pub enum Refusal<'a> {
     },
     /// No plugin provides the exchange type (406, or 503 from RabbitMQ 3).
     UnknownExchangeType,
+    /// A delivery stayed unsettled for longer than the consumer time-out (406).
+    ConsumerTimeout,
     /// Any other broken rule, such as a body that is too large or someone else's `user_id` (406).
     PreconditionFailed,
     /// The virtual host is missing or forbidden, or a limit is reached (530).
@@ -65,6 +67,7 @@ impl<'a> Refusal<'a> {
             404 => Self::Unavailable,
             405 => Self::Locked,
             406 | 503 if before_names.contains("exchange type") => Self::UnknownExchangeType,
+            406 if before_names.starts_with("delivery acknowledgement on channel") => Self::ConsumerTimeout,
             406 => Self::inequivalent(sentence).unwrap_or(Self::PreconditionFailed),
             530 => Self::NotAllowed,
             541 if text.contains("deprecated") => Self::Deprecated,

@@ -67,7 +67,8 @@ impl AppHandle {
         self.containers().into_iter().map(|container| ListenerHandle { app: self.clone(), container }).collect()
     }
 
-    /// Declares a listener's topology and starts it, with the app's state and hooks. After an error it is not added.
+    /// Declares a listener's topology and starts it, with the app's state and hooks. After an error, or if this is
+    /// cancelled, it is not added.
     pub async fn add_listener(&self, listener: Listener) -> Result<ListenerHandle, StartError> {
         let container = {
             let containers = &mut self.0.registry.lock().containers;
@@ -77,14 +78,15 @@ impl AppHandle {
             containers.push(container.clone());
             container
         };
+        let mut unless_added = RemoveOnDrop { app: self, container: Some(container.clone()) };
         let listener = ListenerHandle { app: self.clone(), container };
-        let started = async {
-            let plan = &listener.container.plan;
-            self.admin().declare(&plan.topology).await?;
-            if plan.auto_startup { listener.start().await } else { Ok(()) }
-        };
-        let started = started.await;
-        started.inspect_err(|_| self.forget(&listener.container)).map(|()| listener)
+        let plan = &listener.container.plan;
+        self.admin().declare(&plan.topology).await?;
+        if plan.auto_startup {
+            listener.start().await?;
+        }
+        unless_added.container = None;
+        Ok(listener)
     }
 
     /// Waits until no listener holds a message, and every send has its outcome. More may wait at the broker.
@@ -124,6 +126,20 @@ impl AppHandle {
     pub(super) fn begin_shutdown(&self) -> Vec<Arc<Container>> {
         self.0.registry.lock().shut_down = true;
         self.containers()
+    }
+}
+
+struct RemoveOnDrop<'a> {
+    app: &'a AppHandle,
+    container: Option<Arc<Container>>,
+}
+
+impl Drop for RemoveOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(container) = &self.container {
+            container.abandon();
+            self.app.forget(container);
+        }
     }
 }
 

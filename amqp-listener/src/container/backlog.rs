@@ -7,30 +7,29 @@ use std::{
 
 use amqp_core::Clock;
 
-use super::{breaker::Breaker, ledger::Ledger, pause::Pause, retries::Retries};
+use super::{breaker::Breaker, ledger::Ledger, pause::Pause, retries::Retries, window::Pace};
 use crate::{delivery::Job, listener::Plan};
 
 pub(super) struct Backlog {
     ready: VecDeque<Job>,
     /// Each key that is ready or running, with the jobs that wait behind it.
     keys: HashMap<u64, VecDeque<Job>>,
+    /// Jobs that have been held in crashes. They go first, each with no other job running.
+    suspects: VecDeque<Job>,
+    is_suspect_running: bool,
     batch: Option<(u16, Duration)>,
     clock: Clock,
     running: u16,
-    /// The size of the waiting bodies.
+    /// The weight of the jobs that wait, or are set aside.
     pub(super) bytes: usize,
+    pub(super) set_aside: usize,
+    /// How many sessions keep handlers from starting for a moment.
+    pub(super) holds: usize,
     pub(super) concurrency: u16,
     pub(super) dispatching: bool,
     pub(super) breaker: Breaker,
     pub(super) retries: Retries,
-    pub(super) work: Work,
-}
-
-/// Totals since the start.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Work {
-    pub(super) messages: u64,
-    pub(super) time: Duration,
+    pub(super) pace: Pace,
 }
 
 /// Why nothing could be taken.
@@ -44,20 +43,27 @@ impl Backlog {
         Self {
             ready: VecDeque::new(),
             keys: HashMap::new(),
+            suspects: VecDeque::new(),
+            is_suspect_running: false,
             batch: plan.batch,
             clock: plan.clock.clone(),
             running: 0,
             bytes: 0,
+            set_aside: 0,
+            holds: 0,
             concurrency: plan.concurrency,
             dispatching: false,
             breaker: Breaker::new(plan.breaker),
             retries: Retries::default(),
-            work: Work::default(),
+            pace: Pace::default(),
         }
     }
 
     pub(super) fn push(&mut self, job: Job) {
-        self.bytes += job.message.body.len();
+        self.bytes += job.weight();
+        if job.runs_alone {
+            return self.suspects.push_back(job);
+        }
         match job.key.map(|key| self.keys.entry(key)) {
             Some(Entry::Occupied(mut behind)) => behind.get_mut().push_back(job),
             Some(Entry::Vacant(key)) => {
@@ -70,12 +76,22 @@ impl Backlog {
 
     /// Whether no job waits or runs. A job can outlast the settlement of its delivery.
     pub(super) fn is_idle(&self) -> bool {
-        self.running == 0 && self.ready.is_empty()
+        self.running == 0 && self.is_starved()
     }
 
     /// Whether a handler that becomes free has nothing to take.
     pub(super) fn is_starved(&self) -> bool {
-        self.ready.is_empty()
+        self.ready.is_empty() && self.suspects.is_empty()
+    }
+
+    /// Whether another job would start at once.
+    pub(super) fn has_free_handler(&self) -> bool {
+        let is_held_back = !self.dispatching || self.is_suspect_running || self.breaker.pause().is_some();
+        self.is_starved() && self.running < self.concurrency && !is_held_back
+    }
+
+    pub(super) fn has_job_alone(&self) -> bool {
+        self.is_suspect_running || !self.suspects.is_empty()
     }
 
     /// Whether the breaker holds anything back. Once its pause is over, the next message to come is tried at once.
@@ -85,29 +101,35 @@ impl Backlog {
 
     /// How many more handler calls could start now.
     pub(super) fn openings(&self) -> usize {
-        let calls = self.ready.len().div_ceil(self.batch.map_or(1, |(size, _)| size.into()));
+        let calls = self.suspects.len() + self.ready.len().div_ceil(self.batch.map_or(1, |(size, _)| size.into()));
         calls.min(self.concurrency.saturating_sub(self.running).into())
     }
 
     /// Moves the jobs of one handler call into `jobs`. The caller then owes a [`Self::finish`].
     pub(super) fn take(&mut self, jobs: &mut Vec<Job>) -> Result<(), Wait> {
         let count = self.next_call()?;
-        jobs.extend(self.ready.drain(..count).inspect(|job| self.bytes -= job.message.body.len()));
+        self.is_suspect_running = !self.suspects.is_empty();
+        let source = if self.is_suspect_running { &mut self.suspects } else { &mut self.ready };
+        jobs.extend(source.drain(..count).inspect(|job| self.bytes -= job.weight()));
         self.running += 1;
         Ok(())
     }
 
     /// How many jobs a handler call would get now.
     fn next_call(&self) -> Result<usize, Wait> {
-        let Some(first) = self.ready.front().filter(|_| self.dispatching && self.running < self.concurrency) else {
+        if !self.dispatching || self.holds > 0 || self.is_suspect_running || self.running >= self.concurrency {
             return Err(Wait::ForChange);
-        };
+        }
+        if !self.suspects.is_empty() {
+            return if self.running == 0 { Ok(1) } else { Err(Wait::ForChange) };
+        }
+        let first = self.ready.front().ok_or(Wait::ForChange)?;
         let (count, pause) = match (self.breaker.pause(), self.batch) {
             (Some(_), _) if self.running > 0 => return Err(Wait::ForChange),
             (Some(pause), _) => (1, pause),
             (None, None) => return Ok(1),
             (None, Some((size, _))) if self.ready.len() >= size.into() => return Ok(size.into()),
-            (None, Some((_, wait))) => (self.ready.len(), Pause::new(first.received, wait)),
+            (None, Some((_, wait))) => (self.ready.len(), Pause::new(first.ready_since, wait)),
         };
         if pause.is_over(self.clock.now()) { Ok(count) } else { Err(Wait::For(pause)) }
     }
@@ -132,26 +154,34 @@ impl Backlog {
 
     /// How many deliveries of one channel wait for a handler or for a retry.
     pub(super) fn waiting_deliveries(&self, ledger: &Ledger) -> usize {
-        let jobs = self.ready.iter().chain(self.keys.values().flatten());
+        let jobs = self.ready.iter().chain(&self.suspects).chain(self.keys.values().flatten());
         let receipts = jobs.map(|job| &job.receipt).chain(self.retries.receipts());
         // The parts of a batch message share a tag.
         let tags = receipts.filter(|receipt| receipt.belongs_to(ledger)).map(|receipt| receipt.tag());
         tags.collect::<HashSet<_>>().len()
     }
 
-    pub(super) fn finish(&mut self, keys: impl Iterator<Item = u64>) {
+    /// Returns whether that lets more than one call start.
+    pub(super) fn finish(&mut self, keys: &[u64]) -> bool {
         self.running -= 1;
-        keys.for_each(|key| self.release(key));
+        keys.iter().for_each(|key| self.release(*key));
+        std::mem::take(&mut self.is_suspect_running) || keys.len() > 1
     }
 
     fn release(&mut self, key: u64) {
         match self.keys.get_mut(&key).and_then(VecDeque::pop_front) {
-            Some(next) => self.ready.push_back(next),
+            Some(mut next) => {
+                // Waiting behind a key says nothing of how fast the handlers are.
+                if self.batch.is_none() {
+                    next.ready_since = self.clock.now();
+                }
+                self.ready.push_back(next);
+            }
             None => drop(self.keys.remove(&key)),
         }
     }
 
-    /// Takes out the waiting jobs of one channel.
+    /// Takes out the waiting jobs of one channel, in the order of their deliveries.
     pub(super) fn withdraw(&mut self, ledger: &Ledger) -> Vec<Job> {
         let mut withdrawn = Vec::new();
         let mut sift = |jobs: &mut VecDeque<Job>| {
@@ -162,13 +192,17 @@ impl Backlog {
             keys
         };
         self.keys.values_mut().for_each(|behind| drop(sift(behind)));
+        sift(&mut self.suspects);
         sift(&mut self.ready).into_iter().for_each(|key| self.release(key));
-        self.bytes -= withdrawn.iter().map(|job| job.message.body.len()).sum::<usize>();
+        self.bytes -= withdrawn.iter().map(Job::weight).sum::<usize>();
+        withdrawn.sort_by_key(|job| job.receipt.tag());
         withdrawn
     }
 
-    pub(super) fn longest_wait(&self) -> Duration {
-        let waiting = self.ready.iter().chain(self.keys.values().filter_map(VecDeque::front));
-        waiting.map(|job| job.received).min().map_or(Duration::ZERO, |oldest| self.clock.now() - oldest)
+    /// How long a job of one channel has waited for a free handler.
+    pub(super) fn longest_wait(&self, ledger: &Ledger) -> Duration {
+        // Those that wait for the rest of the app to start say nothing of the handlers.
+        let oldest = self.ready.iter().find(|job| job.receipt.belongs_to(ledger)).filter(|_| self.dispatching);
+        oldest.map_or(Duration::ZERO, |job| self.clock.now() - job.ready_since)
     }
 }

@@ -2,18 +2,19 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
 };
 
 use amqp_core::{BoxError, Message, batch, wire::Incoming};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Receipt;
+use super::{returns::Arrival, session::Packed};
 use crate::{Delivery, HandlerError, delivery::Job, listener::Plan};
 
-pub(super) fn admit(plan: &Plan, incoming: Incoming, receipt: Arc<Receipt>, received: Instant, jobs: &mut Vec<Job>) {
-    let Incoming { mut message, info, readable } = incoming;
+pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Job>) {
+    let Packed { incoming: Incoming { mut message, info, readable }, history, arrival, receipt } = packed;
+    let has_come_back = info.redelivered || history.is_renewed;
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
         let defect = defect.map(OnceLock::from).unwrap_or_default();
         let mut job = Job {
@@ -22,12 +23,16 @@ pub(super) fn admit(plan: &Plan, incoming: Incoming, receipt: Arc<Receipt>, rece
             original,
             defect,
             key: None,
-            received,
+            runs_alone: arrival == Arrival::RunAlone,
+            has_come_back,
+            ready_since: now,
             receipt,
             token: Mutex::new(None),
             blocks: false.into(),
         };
-        if let Some(key_of) = &plan.key_of {
+        if let Some(key_of) = &plan.key_of
+            && arrival == Arrival::Run
+        {
             match guarded(|| Ok(key_of(Delivery::new(&job, plan)))) {
                 Ok(key) => job.key = key,
                 Err(defect) => drop(job.defect.set(defect)),
@@ -36,6 +41,11 @@ pub(super) fn admit(plan: &Plan, incoming: Incoming, receipt: Arc<Receipt>, rece
         jobs.push(job);
     };
 
+    if arrival == Arrival::Park {
+        let reason = "it keeps coming back unsettled: it crashes the process that handles it, or its handler outlasts \
+                      the connection or the broker's consumer_timeout";
+        return add(message, info, None, receipt, Some(HandlerError::fatal(reason)));
+    }
     let changes = !plan.after_receive.is_empty() || plan.template.would_process(&message);
     let original = changes.then(|| Box::new(message.clone()));
     match guarded(|| unpack(plan, &mut message, readable, changes)) {

@@ -3,14 +3,18 @@
 use std::{
     mem::discriminant,
     sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use amqp_transport::{ChannelStatus, Settlement};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 use super::open_tags::OpenTags;
 
@@ -23,6 +27,41 @@ pub(super) struct Inbox {
     full_batch: AtomicUsize,
     channel: Option<ChannelStatus>,
     closed: watch::Sender<bool>,
+    /// Whether `changed` is told of every settlement.
+    tells_of_each: AtomicBool,
+    /// Whether `changed` is told of a handler that ends and leaves its delivery open.
+    watches_handlers: AtomicBool,
+    set_aside: AtomicIsize,
+    time_out: OnceLock<TimeOut>,
+}
+
+/// The broker has taken the channel's deliveries back because one was too old.
+struct TimeOut {
+    oldest_tag: Option<u64>,
+    /// Set if the broker only cancelled the consumer, at this time, which it also does for other reasons.
+    cancelled_at: Option<Instant>,
+}
+
+impl Inbox {
+    pub(super) fn watch_handlers(&self, watches: bool) {
+        self.watches_handlers.store(watches, Ordering::SeqCst);
+    }
+
+    /// A handler is free again, though its delivery may still use the consumer's credit.
+    pub(super) fn note_handler_ended(&self) {
+        if self.watches_handlers.load(Ordering::SeqCst) {
+            self.changed.notify_one();
+        }
+    }
+
+    pub(super) fn set_aside(&self) -> usize {
+        self.set_aside.load(Ordering::Relaxed).unsigned_abs()
+    }
+
+    pub(super) fn count_set_aside(&self, change: isize) {
+        self.set_aside.fetch_add(change, Ordering::Relaxed);
+        self.changed.notify_one();
+    }
 }
 
 #[derive(Default)]
@@ -93,7 +132,8 @@ impl Receipt {
         let before = discriminant(&batch.unwritten(&self.inbox.full_batch));
         batch.settlements.push((self.tag, settlement));
         batch.moves_a_message |= settlement != Settlement::Ack;
-        if discriminant(&batch.unwritten(&self.inbox.full_batch)) != before {
+        let has_changed = discriminant(&batch.unwritten(&self.inbox.full_batch)) != before;
+        if has_changed || self.inbox.tells_of_each.load(Ordering::Relaxed) {
             self.inbox.changed.notify_one();
         }
     }
@@ -110,6 +150,22 @@ impl Receipt {
 
     pub(super) async fn died(&self) {
         drop(self.inbox.closed.subscribe().wait_for(|closed| *closed).await);
+    }
+
+    /// If the consumer time-out took it back: whether it was the delivery that had been open for too long.
+    pub(super) fn was_timed_out(&self, received: Instant) -> Option<bool> {
+        const SHORTEST_TIME_OUT: Duration = Duration::from_secs(60);
+        let time_out = self.inbox.time_out.get()?;
+        let is_plausible = time_out.cancelled_at.is_none_or(|time| time - received >= SHORTEST_TIME_OUT);
+        is_plausible.then_some(time_out.oldest_tag == Some(self.tag))
+    }
+
+    pub(super) fn is_part(&self) -> bool {
+        self.parts.is_some()
+    }
+
+    pub(super) fn inbox(&self) -> &Arc<Inbox> {
+        &self.inbox
     }
 
     pub(super) fn tag(&self) -> u64 {
@@ -135,20 +191,22 @@ pub(super) struct Frames {
     pub(super) ack_through: Option<u64>,
 }
 
+impl Frames {
+    pub(super) fn is_empty(&self) -> bool {
+        self.each.is_empty() && self.ack_through.is_none()
+    }
+}
+
 pub(super) struct Ledger {
     pub(super) inbox: Arc<Inbox>,
     open: OpenTags,
-    /// What is handed back stays unsettled, and goes back when the channel closes.
-    pub(super) hands_back_by_closing: bool,
+    /// The settlements that the next frames will carry.
+    decided: Vec<(u64, Settlement)>,
 }
 
 impl Ledger {
     pub(super) fn new(channel: Option<ChannelStatus>) -> Self {
-        Self {
-            inbox: Arc::new(Inbox { channel, ..Inbox::default() }),
-            open: OpenTags::default(),
-            hands_back_by_closing: false,
-        }
+        Self { inbox: Arc::new(Inbox { channel, ..Inbox::default() }), open: OpenTags::default(), decided: Vec::new() }
     }
 
     /// Tags must come in order.
@@ -159,9 +217,26 @@ impl Ledger {
 
     pub(super) fn set_full_batch(&self, settlements: usize) {
         self.inbox.full_batch.store(settlements, Ordering::Relaxed);
+        self.inbox.tells_of_each.store(false, Ordering::Relaxed);
+    }
+
+    /// It holds until the next [`Self::set_full_batch`].
+    pub(super) fn tell_of_each_settlement(&self) {
+        self.inbox.tells_of_each.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn note_time_out(&self, cancelled_at: Option<Instant>) {
+        let _ = self.inbox.time_out.set(TimeOut { oldest_tag: self.open.first(), cancelled_at });
+    }
+
+    pub(super) fn unwritten_count(&self) -> usize {
+        self.decided.len() + self.inbox.settled.lock().settlements.len()
     }
 
     pub(super) fn unwritten(&self) -> Unwritten {
+        if !self.decided.is_empty() {
+            return Unwritten::Due;
+        }
         self.inbox.settled.lock().unwritten(&self.inbox.full_batch)
     }
 
@@ -169,15 +244,26 @@ impl Ledger {
         self.open.len()
     }
 
-    /// The frames for all that was settled since the last call. One ack covers those that nothing open precedes.
+    pub(super) fn open_before(&self, tag: u64) -> usize {
+        self.open.count_before(tag)
+    }
+
+    /// Takes what handlers have settled. Those that `intercept` takes over stay open until they are [decided](Self::decide).
+    pub(super) fn collect(&mut self, mut intercept: impl FnMut(u64, Settlement) -> bool) {
+        let settled = std::mem::take(&mut *self.inbox.settled.lock()).settlements;
+        self.decided.extend(settled.into_iter().filter(|&(tag, settlement)| !intercept(tag, settlement)));
+    }
+
+    pub(super) fn decide(&mut self, tag: u64, settlement: Settlement) {
+        self.decided.push((tag, settlement));
+    }
+
+    /// The frames for all that was collected or decided. One ack covers those that nothing open precedes.
     pub(super) fn take_frames(&mut self) -> Frames {
-        let mut each = std::mem::take(&mut *self.inbox.settled.lock()).settlements;
+        let mut each = std::mem::take(&mut self.decided);
         each.sort_unstable();
-        each.iter().for_each(|&(tag, _)| self.open.remove(tag));
-        if self.hands_back_by_closing {
-            each.retain(|(_, settlement)| *settlement != Settlement::HandBack);
-            return Frames { each, ack_through: None };
-        }
+        // A delivery that was given up on can still be settled by its handler, and a second frame would be an error.
+        each.retain(|&(tag, _)| self.open.remove(tag));
         let first_open = self.open.first().unwrap_or(u64::MAX);
         let is_covered = |&(tag, settlement): &(u64, Settlement)| tag < first_open && settlement == Settlement::Ack;
         let ack_through = each.iter().rev().find(|entry| is_covered(entry)).map(|&(tag, _)| tag);
@@ -198,6 +284,11 @@ mod tests {
 
     use super::*;
 
+    fn frames(ledger: &mut Ledger) -> Frames {
+        ledger.collect(|_, _| false);
+        ledger.take_frames()
+    }
+
     /// Plays the broker: every tag gets exactly the settlement that was recorded for it, and none gets one early.
     #[test]
     fn frames_settle_each_tag_as_recorded() {
@@ -212,11 +303,11 @@ mod tests {
                     let how = [Settlement::Reject, Settlement::Requeue].get(rng.usize(..8)).copied();
                     receipt.settle(*unacked.get_mut(&receipt.tag).unwrap().insert(how.unwrap_or(Settlement::Ack)));
                 }
-                let frames = ledger.take_frames();
-                for (tag, how) in frames.each {
+                let written = frames(&mut ledger);
+                for (tag, how) in written.each {
                     assert_eq!(unacked.remove(&tag), Some(Some(how)));
                 }
-                if let Some(tag) = frames.ack_through {
+                if let Some(tag) = written.ack_through {
                     assert!(unacked.contains_key(&tag), "a multiple ack must name an unacked tag");
                     assert!(unacked.extract_if(..=tag, |_, _| true).all(|(_, how)| how == Some(Settlement::Ack)));
                 }
@@ -237,7 +328,7 @@ mod tests {
         let states = [Settlement::Ack; 3].map(|how| settle(&mut ledger, how));
         assert_eq!(states, [Unwritten::Acks(1), Unwritten::Acks(2), Unwritten::Due]);
         for how in [Settlement::Reject, Settlement::Requeue, Settlement::HandBack] {
-            ledger.take_frames();
+            frames(&mut ledger);
             assert_eq!(ledger.unwritten(), Unwritten::Nothing);
             assert_eq!(settle(&mut ledger, how), Unwritten::Due);
         }
@@ -249,8 +340,8 @@ mod tests {
         let mut parts: Vec<_> = ledger.receive(1).split(3).collect();
         drop(parts.pop());
         parts[0].settle(Settlement::Ack);
-        assert_eq!(ledger.take_frames(), Frames::default());
+        assert_eq!(frames(&mut ledger), Frames::default());
         parts[1].settle(Settlement::Ack);
-        assert_eq!(ledger.take_frames(), Frames { each: vec![(1, Settlement::HandBack)], ack_through: None });
+        assert_eq!(frames(&mut ledger), Frames { each: vec![(1, Settlement::HandBack)], ack_through: None });
     }
 }

@@ -1,6 +1,9 @@
 //! Starting, pausing and stopping a listener.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use amqp_core::{BrokerError, Refusal, time::deadline};
 use amqp_template::{Event, SharedParts};
@@ -16,6 +19,8 @@ use crate::StartError;
 
 /// After the deadline, how long subscriptions get to hand back what the aborted handlers held.
 const HAND_BACK_TIME: Duration = Duration::from_millis(250);
+/// Then, how long they get to write their acks and leave without waiting for anything else.
+const LEAVING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Tasks {
@@ -37,6 +42,9 @@ impl Container {
         {
             let _transition = self.transition.lock().await;
             let subscriptions = &mut self.tasks.lock().subscriptions;
+            if self.is_abandoned.load(Ordering::Relaxed) {
+                return Ok(());
+            }
             let was = *self.phase.borrow();
             if was != Phase::Running {
                 self.mark_unsubscribed(&Status::Starting);
@@ -119,8 +127,9 @@ impl Container {
         self.statuses_when(Phase::Paused, |status| *status == Status::Idle).await;
     }
 
-    /// Asks it to stop, without waiting.
+    /// Asks it to stop for good, without waiting.
     pub(crate) fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
         self.halt(Phase::Stopped);
         let Tasks { subscriptions, workers, .. } = &mut *self.tasks.lock();
         subscriptions.detach_all();
@@ -145,7 +154,11 @@ impl Container {
         workers.abort_all();
         let by = by.max(deadline(HAND_BACK_TIME));
         let settled = tokio::time::timeout_at(by, join(&mut subscriptions)).await.is_ok() || self.is_idle();
+        self.is_past_deadline.store(true, Ordering::Relaxed);
+        self.nudge_sessions();
+        let _ = tokio::time::timeout(LEAVING_TIME, join(&mut subscriptions)).await;
         subscriptions.shutdown().await;
+        self.is_past_deadline.store(false, Ordering::Relaxed);
         self.statuses.send_modify(|statuses| statuses.fill(Status::Idle));
         tracing::info!(listener = self.plan.id, "stopped");
         self.emit(Event::Stopped { listener: self.plan.id.clone() });

@@ -9,16 +9,20 @@ mod breaker;
 mod intake;
 mod ledger;
 mod lifecycle;
+mod obstacles;
 mod open_tags;
+mod outlasted;
 mod pause;
 mod probe;
 mod recovery;
 mod reply;
 mod retries;
+mod returns;
 mod session;
 mod subscription;
 mod telemetry;
 mod verdict;
+mod window;
 mod worker;
 
 use std::sync::{Arc, atomic::AtomicBool};
@@ -26,12 +30,16 @@ use std::sync::{Arc, atomic::AtomicBool};
 use amqp_core::Value;
 use amqp_template::{Event, ListenerHealth, ListenerState, SharedParts};
 use backlog::Backlog;
+use ledger::Ledger;
 pub(crate) use ledger::Receipt;
+use obstacles::Obstacles;
+use outlasted::Outlasted;
 use parking_lot::Mutex;
 pub use probe::Probe;
 use subscription::Status;
 use telemetry::Meters;
 use tokio::sync::{Notify, oneshot, watch};
+pub(crate) use window::Bounds;
 
 use crate::{delivery::Job, listener::Plan};
 
@@ -55,8 +63,15 @@ pub(crate) struct Container {
     backlog: Mutex<Backlog>,
     work_available: Notify,
     in_flight: watch::Sender<usize>,
-    /// How many deliveries are held because a copy or a reply cannot be sent, and the latest reason.
-    stuck: Mutex<(usize, String)>,
+    obstacles: Obstacles,
+    /// For each queue, why it is read one message at a time, if it is.
+    renewal_failures: Mutex<Vec<Option<String>>>,
+    outlasted: Mutex<Outlasted>,
+    /// Set while a stop waits no longer for handlers, copies or replies.
+    is_past_deadline: AtomicBool,
+    /// Set for good when nobody has a handle on it any more.
+    is_abandoned: AtomicBool,
+    warned_of_blocking: AtomicBool,
     warned_of_lost_reply: AtomicBool,
     meters: Meters,
     tasks: Mutex<lifecycle::Tasks>,
@@ -74,7 +89,12 @@ impl Container {
             backlog: Mutex::new(Backlog::new(&plan)),
             work_available: Notify::new(),
             in_flight: watch::Sender::new(0),
-            stuck: Mutex::default(),
+            obstacles: Obstacles::default(),
+            renewal_failures: Mutex::new(vec![None; plan.queues.len()]),
+            outlasted: Mutex::default(),
+            is_past_deadline: AtomicBool::new(false),
+            is_abandoned: AtomicBool::new(false),
+            warned_of_blocking: AtomicBool::new(false),
             warned_of_lost_reply: AtomicBool::new(false),
             meters: Meters::new(&plan.id),
             tasks: Mutex::default(),
@@ -85,6 +105,10 @@ impl Container {
 
     pub(crate) fn concurrency(&self) -> u16 {
         self.backlog.lock().concurrency
+    }
+
+    fn bounds(&self) -> Bounds {
+        self.plan.bounds(self.concurrency())
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -115,7 +139,12 @@ impl Container {
                 Status::Interrupted(reason) => Some(format!("lost its subscription to queue '{queue}': {reason}")),
                 Status::Failed(error) => Some(format!("cannot subscribe to queue '{queue}': {error}")),
             });
-        let throttled = self.backlog.lock().is_throttled();
+        let obstacle = self.obstacles.reason();
+        let throttle = if self.backlog.lock().is_throttled() {
+            Some("its circuit breaker is open".to_owned())
+        } else {
+            self.renewal_failures.lock().iter().flatten().next().cloned()
+        };
         let has_lost_workers = self.tasks.lock().has_lost_workers();
         let (state, reason) = match *self.phase.borrow() {
             Phase::Stopped => (ListenerState::Stopped, None),
@@ -124,10 +153,8 @@ impl Container {
                 (ListenerState::Stopped, Some("its handlers' tasks have ended: has their runtime shut down?".into()))
             }
             Phase::Running if unsubscribed.is_some() => (ListenerState::Recovering, unsubscribed),
-            Phase::Running if throttled => (ListenerState::Throttled, Some("its circuit breaker is open".into())),
-            Phase::Running => {
-                (ListenerState::Consuming, Some(self.stuck.lock().clone()).filter(|it| it.0 > 0).map(|it| it.1))
-            }
+            Phase::Running if obstacle.is_none() && throttle.is_some() => (ListenerState::Throttled, throttle),
+            Phase::Running => (ListenerState::Consuming, obstacle),
         };
         ListenerHealth::new(self.plan.id.clone(), self.plan.queues.clone(), state, *self.in_flight.borrow(), reason)
     }
@@ -146,6 +173,28 @@ impl Container {
         let openings = backlog.openings();
         drop(backlog);
         (0..openings).for_each(|_| self.work_available.notify_one());
+    }
+
+    /// Takes the jobs of one channel that no handler has started on out of the backlog.
+    fn withdraw(&self, ledger: &Ledger) -> Vec<Job> {
+        let jobs = self.backlog.lock().withdraw(ledger);
+        self.wake_all_workers();
+        jobs
+    }
+
+    /// No handler starts until the returned guard is dropped.
+    fn hold_handlers(&self) -> impl Sized + Send + use<'_> {
+        struct Guard<'a>(&'a Container);
+
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.backlog.lock().holds -= 1;
+                self.0.wake_all_workers();
+            }
+        }
+
+        self.backlog.lock().holds += 1;
+        Guard(self)
     }
 
     fn wake_all_workers(&self) {
@@ -176,23 +225,5 @@ impl Container {
         tracing::info!(listener = self.plan.id, "a message succeeded; back to full speed");
         self.emit(Event::BreakerClosed { listener: self.plan.id.clone() });
         self.wake_all_workers();
-    }
-
-    /// The listener is unhealthy until the returned guard is dropped.
-    fn note_stuck(&self, reason: String) -> impl Sized + Send + use<'_> {
-        struct Guard<'a>(&'a Container);
-
-        impl Drop for Guard<'_> {
-            fn drop(&mut self) {
-                self.0.stuck.lock().0 -= 1;
-            }
-        }
-
-        let mut stuck = self.stuck.lock();
-        if stuck.0 == 0 {
-            tracing::error!(listener = self.plan.id, "{reason}; holding the delivery, and trying again with back-off");
-        }
-        *stuck = (stuck.0 + 1, reason);
-        Guard(self)
     }
 }

@@ -17,19 +17,24 @@ impl OpenTags {
         self.queued.push_back(tag);
     }
 
-    pub(super) fn remove(&mut self, tag: u64) {
+    /// Returns whether it was open.
+    pub(super) fn remove(&mut self, tag: u64) -> bool {
         while let Some(first) = self.queued.front().copied().filter(|&first| first <= tag) {
             self.queued.pop_front();
             if first == tag {
-                return;
+                return true;
             }
             self.overtaken.insert(first);
         }
-        self.overtaken.remove(&tag);
+        self.overtaken.remove(&tag)
     }
 
     pub(super) fn first(&self) -> Option<u64> {
         self.overtaken.first().or(self.queued.front()).copied()
+    }
+
+    pub(super) fn count_before(&self, tag: u64) -> usize {
+        self.overtaken.range(..tag).count() + self.queued.partition_point(|&open| open < tag)
     }
 
     pub(super) fn len(&self) -> usize {

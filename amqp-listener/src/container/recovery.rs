@@ -2,28 +2,36 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use amqp_core::time::Backoff;
-use amqp_template::{Event, FailedMessage};
+use amqp_core::{BoxError, time::Backoff};
+use amqp_template::{Event, FailedMessage, SendError};
 use amqp_transport::Settlement;
 use futures::FutureExt;
+use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::{Container, Phase, Receipt};
 use crate::{HandlerError, Recovered, delivery::Job};
 
+/// A copy keeps its handler's slot for this long, so that copies are made in order. Then it is set aside.
+const TIME_IN_SLOT: Duration = Duration::from_millis(250);
+/// A try that has not ended by then counts against health.
+const SLOW_TRY: Duration = Duration::from_secs(10);
+
 struct Failed {
     message: FailedMessage,
     receipt: Arc<Receipt>,
+    weight: usize,
     /// Set if it is to come back through the broker.
     retry_after: Option<Duration>,
 }
 
 impl Failed {
     fn new(job: Job, error: &HandlerError, retry_after: Option<Duration>) -> Self {
+        let weight = job.weight();
         let Job { message, original, info, receipt, .. } = job;
         let mut message = FailedMessage::new(original.map_or(message, |original| *original), info, error.to_string());
         message.detail = error.chain();
-        Self { message, receipt, retry_after }
+        Self { message, receipt, weight, retry_after }
     }
 }
 
@@ -36,42 +44,57 @@ impl Container {
         self.secure(job, &error, Some(delay)).await;
     }
 
-    /// The first try holds the handler's slot, which keeps the order. Later ones hold only a prefetch slot.
     async fn secure(self: &Arc<Self>, job: Job, error: &HandlerError, retry_after: Option<Duration>) {
         // The original of a part is its whole batch, which stays unacked until the first copy is safe.
         if job.original.is_some() && !job.receipt.claim_copy() {
             return job.receipt.settle(Settlement::Ack);
         }
-        let failed = Failed::new(job, error, retry_after);
-        let tried = tokio::select! {
-            biased;
-            tried = self.try_secure(&failed) => tried,
-            () = failed.receipt.died() => Ok(()),
-        };
-        if let Err(reason) = tried {
-            tokio::spawn(self.clone().hold(failed, reason).in_current_span());
+        let failed = Arc::new(Failed::new(job, error, retry_after));
+        let (container, shared) = (self.clone(), failed.clone());
+        let mut first_try = async move { container.try_secure(&shared).await }.boxed();
+        // If others are held up, so will this one be.
+        let time_in_slot = if self.backlog.lock().set_aside > 0 { Duration::ZERO } else { TIME_IN_SLOT };
+        match timeout(time_in_slot, &mut first_try).await {
+            Ok(Ok(())) => return,
+            Ok(failure) => first_try = std::future::ready(failure).boxed(),
+            Err(_) => {}
         }
-    }
-
-    async fn hold(self: Arc<Self>, failed: Failed, reason: String) {
-        let _unhealthy = self.note_stuck(format!("cannot park a failed message: {reason}"));
-        let keep_trying = async {
-            let mut backoff = Backoff::default();
-            loop {
-                let halted = self.phase_when(|phase| phase != Phase::Running);
-                let is_halted = tokio::time::timeout(backoff.next_pause(), halted).await.is_ok();
-                if is_halted || self.try_secure(&failed).await.is_ok() {
-                    return;
-                }
+        let container = self.clone();
+        let held = async move {
+            tokio::select! {
+                biased;
+                () = failed.receipt.died() => {}
+                () = container.keep_trying(&failed, first_try) => {}
             }
         };
-        tokio::select! {
-            () = keep_trying => {}
-            () = failed.receipt.died() => {}
+        tokio::spawn(held.in_current_span());
+    }
+
+    async fn keep_trying(&self, failed: &Failed, mut first_try: impl Future<Output = Result<(), String>> + Unpin) {
+        let _set_aside = self.set_aside(&failed.receipt, failed.weight);
+        let tried = match timeout(SLOW_TRY, &mut first_try).await {
+            Ok(tried) => tried,
+            Err(_) => {
+                let _slow = self.note_obstacle(format!("parking a failed message has taken over {SLOW_TRY:?}"));
+                first_try.await
+            }
+        };
+        let Err(reason) = tried else { return };
+        let _obstacle = self.note_obstacle(format!("cannot park a failed message: {reason}"));
+        let mut backoff = Backoff::default();
+        loop {
+            tokio::select! {
+                biased;
+                _ = self.phase_when(|phase| phase != Phase::Running) => return,
+                () = self.obstacles.pause(&mut backoff) => {}
+            }
+            if self.try_secure(failed).await.is_ok() {
+                return self.obstacles.note_cleared();
+            }
         }
     }
 
-    async fn try_secure(&self, Failed { message: failed, receipt, retry_after }: &Failed) -> Result<(), String> {
+    async fn try_secure(&self, Failed { message: failed, receipt, retry_after, .. }: &Failed) -> Result<(), String> {
         let (listener, template, reason) = (&self.plan.id, &self.plan.template, &failed.reason);
         let reason = &reason[..reason.floor_char_boundary(1024)];
         if let Some(delay) = *retry_after {
@@ -90,7 +113,7 @@ impl Container {
         }
         let recovered = AssertUnwindSafe(self.plan.recoverer.recover(failed, template)).catch_unwind().await;
         let recovered = recovered.map_err(|panic| format!("the recoverer {}", HandlerError::panicked(&*panic)))?;
-        receipt.settle(match recovered.map_err(|error| error.to_string())? {
+        receipt.settle(match recovered.map_err(|error| with_advice(&error))? {
             Recovered::Ack => Settlement::Ack,
             Recovered::Reject => Settlement::Reject,
         });
@@ -107,5 +130,15 @@ impl Container {
         self.meters.parked.increment(1);
         self.emit(Event::Parked { listener: listener.clone(), queue, message_id, reason: reason.to_owned() });
         Ok(())
+    }
+}
+
+fn with_advice(error: &BoxError) -> String {
+    match error.downcast_ref() {
+        Some(SendError::Refused { code: 403, .. }) => format!(
+            "{error}. Parking needs the right to write to amq.default, and to configure the parking queue unless it \
+             exists. Grant those, or give the queue a dead-letter exchange and the listener the recoverer Reject"
+        ),
+        _ => error.to_string(),
     }
 }

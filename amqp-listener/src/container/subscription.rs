@@ -1,9 +1,9 @@
 //! Keeps a listener subscribed to one queue, for as long as it should be.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use amqp_core::{
-    BrokerError, Table, Value,
+    BrokerError, Refusal, Table, Value,
     time::{Backoff, pause_after_short_life},
     wire::encode_table,
 };
@@ -12,10 +12,14 @@ use amqp_transport::{Channel, ConsumeOptions, Consumer};
 use tokio::time::Instant;
 
 use super::{
-    Container, Phase,
-    session::{Pacing, Session},
+    Container, Phase, outlasted,
+    session::{Prepared, Session},
+    window::Window,
 };
 use crate::listener::STREAM_OFFSET;
+
+/// How long a pause or a stop waits for a consumer that is just starting.
+const TIME_TO_START: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Status {
@@ -33,12 +37,15 @@ pub(super) struct Subscription {
     pub(super) container: Arc<Container>,
     /// The position of its queue among the listener's.
     pub(super) index: usize,
-    pub(super) pacing: Pacing,
+    pub(super) window: Window,
+    /// Whether it has lost a channel, and has had only returned messages since.
+    pub(super) has_lost_channel: bool,
 }
 
 impl Subscription {
     pub(super) fn new(container: Arc<Container>, index: usize) -> Self {
-        Self { container, index, pacing: Pacing::default() }
+        let window = Window::new(container.plan.key_of.is_some());
+        Self { container, index, window, has_lost_channel: false }
     }
 
     pub(super) fn queue(&self) -> &str {
@@ -71,6 +78,27 @@ impl Subscription {
         }
     }
 
+    /// A message has come that was never returned, so all that were have been dealt with.
+    pub(super) fn note_new_message(&mut self) {
+        self.has_lost_channel = false;
+        if self.window.cannot_renew() {
+            self.container.renewal_failures.lock()[self.index] = None;
+        }
+    }
+
+    pub(super) fn note_failed_renewal(&mut self, cause: String) {
+        let reason = format!(
+            "it takes one message at a time from queue '{}', since it cannot renew those that near the delivery \
+             limit: {cause}",
+            self.queue()
+        );
+        if !self.window.cannot_renew() {
+            tracing::error!(listener = self.container.plan.id, "{reason}");
+        }
+        self.window.note_failed_renewal();
+        self.container.renewal_failures.lock()[self.index] = Some(reason);
+    }
+
     pub(super) fn announce(&self) {
         let (listener, queue) = (self.container.plan.id.clone(), self.queue().to_owned());
         tracing::info!(listener, queue, "consuming");
@@ -81,12 +109,7 @@ impl Subscription {
     pub(super) async fn run(mut self) {
         let container = self.container.clone();
         while self.is_wanted().await {
-            let session = tokio::select! {
-                biased;
-                _ = container.phase_when(|phase| phase != Phase::Running) => None,
-                session = self.subscribe() => Some(session),
-            };
-            let Some(session) = session else {
+            let Some(session) = self.subscribe().await else {
                 self.report(Status::Idle);
                 continue;
             };
@@ -95,9 +118,14 @@ impl Subscription {
 
             let connection = session.connection.clone();
             let ended = session.run(&mut self).await;
-            let Err(reason) = ended else {
+            let Err(error) = ended else {
                 self.report(Status::Starting);
                 continue;
+            };
+            self.has_lost_channel = true;
+            let reason = match error.refusal() {
+                Some(Refusal::ConsumerTimeout) => format!("{error}. {}", outlasted::ADVICE),
+                _ => error.to_string(),
             };
             // The connection logs its own loss, once for all listeners.
             if connection.is_open() {
@@ -107,6 +135,7 @@ impl Subscription {
             container.emit(Event::Interrupted { listener, queue, reason });
             pause_after_short_life(opened).await;
         }
+        container.renewal_failures.lock()[self.index] = None;
         self.report(Status::Idle);
     }
 
@@ -118,11 +147,12 @@ impl Subscription {
         self.container.phase_when(|phase| phase != Phase::Paused).await == Phase::Running
     }
 
-    async fn subscribe(&self) -> Session {
+    /// `None` if the listener is paused or stopped first.
+    async fn subscribe(&mut self) -> Option<Session> {
         let (mut backoff, mut logged) = (Backoff::default(), None);
         loop {
-            let error = match self.subscribe_or_redeclare().await {
-                Ok(session) => return session,
+            let error = match self.subscribe_or_redeclare().await? {
+                Ok(session) => return Some(session),
                 Err(error) => error,
             };
             if matches!(error, BrokerError::Disconnected(_)) {
@@ -132,18 +162,47 @@ impl Subscription {
                 tracing::warn!(listener, queue, %error, "cannot subscribe; trying again with back-off");
             }
             self.report(Status::Failed(error));
-            backoff.pause().await;
+            self.container.unless_halted(Duration::ZERO, backoff.pause()).await?;
         }
     }
 
-    async fn subscribe_or_redeclare(&self) -> Result<Session, BrokerError> {
-        let connections = self.container.plan.template.connections();
-        match Session::open(self).await {
+    async fn subscribe_or_redeclare(&mut self) -> Option<Result<Session, BrokerError>> {
+        let container = self.container.clone();
+        let connections = container.plan.template.connections();
+        match self.open_session().await? {
             Err(error) if error.code() == Some(404) && connections.declared_queue(self.queue()).is_some() => {
-                connections.redeclare_queue(self.queue()).await.map_err(amqp_core::AdminError::into_broker_error)?;
-                Session::open(self).await
+                match container.unless_halted(Duration::ZERO, connections.redeclare_queue(self.queue())).await? {
+                    Ok(()) => self.open_session().await,
+                    Err(error) => Some(Err(error.into_broker_error())),
+                }
             }
-            opened => opened,
+            opened => Some(opened),
+        }
+    }
+
+    async fn open_session(&mut self) -> Option<Result<Session, BrokerError>> {
+        let container = self.container.clone();
+        match container.unless_halted(Duration::ZERO, Prepared::new(self)).await? {
+            // Deliveries may be on their way, and only a session can give them back with care.
+            Ok(prepared) => container.unless_halted(TIME_TO_START, prepared.start(self)).await,
+            Err(error) => Some(Err(error)),
+        }
+    }
+}
+
+impl Container {
+    /// Runs `work`, and cancels it `grace` after the listener is paused or stopped.
+    async fn unless_halted<T>(&self, grace: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let halted = async {
+            self.phase_when(|phase| phase != Phase::Running).await;
+            if !grace.is_zero() {
+                tokio::time::sleep(grace).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = halted => None,
+            done = work => Some(done),
         }
     }
 }

@@ -16,7 +16,7 @@ const TOKEN_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) enum Conclusion {
     Succeeded,
-    /// It failed every attempt, which counts toward the circuit breaker.
+    /// It failed every attempt that it gets in this process, which counts toward the circuit breaker.
     Exhausted,
     Neutral,
     /// It is to be tried again in this process, after a pause.
@@ -54,6 +54,9 @@ impl Container {
     }
 
     async fn succeed(self: &Arc<Self>, job: Job, reply: Option<Box<Message>>) -> Conclusion {
+        if !job.receipt.is_live() {
+            self.note_late_end(&job, true);
+        }
         match reply {
             Some(reply) => Box::pin(self.reply(job, *reply, true)).await,
             None => job.receipt.settle(Settlement::Ack),
@@ -77,7 +80,7 @@ impl Container {
         let used = tokio::select! {
             biased;
             used = &mut token => used.is_ok(),
-            () = job.receipt.died() => return,
+            () = job.receipt.died() => return self.note_late_end(&job, false),
             () = stopped => {
                 token.close();
                 if token.try_recv().is_err() {
@@ -106,6 +109,7 @@ impl Container {
     async fn retry_or_give_up(self: &Arc<Self>, mut job: Job, error: HandlerError) -> Conclusion {
         let (plan, attempt, disposition) = (&self.plan, job.info.attempt, error.disposition());
         if !job.receipt.is_live() {
+            self.note_late_end(&job, false);
             tracing::debug!(listener = plan.id, %error, "a handler failed after its channel was lost; the broker redelivers");
             return Conclusion::Neutral;
         }
@@ -124,7 +128,10 @@ impl Container {
                 }
                 return Conclusion::Again(Box::new(job), pause);
             }
-            Disposition::Retry if has_attempts => self.retry_later(job, error, plan.retry.later_interval).await,
+            Disposition::Retry if has_attempts => {
+                self.retry_later(job, error, plan.retry.later_interval).await;
+                return Conclusion::Exhausted;
+            }
             Disposition::RetryAfter(delay) if has_attempts => self.retry_later(job, error, delay).await,
             _ => {
                 self.give_up(job, error).await;

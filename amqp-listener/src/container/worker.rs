@@ -1,9 +1,10 @@
 //! One of a listener's concurrent handlers: it takes jobs from the backlog, and runs their attempts.
 
 use std::{
+    future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -11,11 +12,13 @@ use amqp_transport::Settlement;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Container, Phase, backlog::Wait, retries::Slot, telemetry, verdict::Conclusion};
+use super::{Container, Phase, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion};
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
 /// A worker whose handler never waits lets other tasks run this often, so that its acks go out.
 const TIME_SLICE: Duration = Duration::from_micros(250);
+/// A handler that keeps its thread for this long at a stretch is reported.
+const BLOCKING: Duration = Duration::from_secs(1);
 
 /// The jobs of one handler call. It gives back their slot and keys even if the worker is aborted.
 struct Worker {
@@ -23,10 +26,12 @@ struct Worker {
     jobs: Vec<Job>,
     /// `Some` while it has a slot.
     keys: Option<Vec<u64>>,
+    /// The sessions of those jobs that were not simply acked.
+    sessions_to_tell: Vec<Arc<Inbox>>,
 }
 
 pub(super) async fn work(container: Arc<Container>) {
-    let mut worker = Worker { container, jobs: Vec::new(), keys: None };
+    let mut worker = Worker { container, jobs: Vec::new(), keys: None, sessions_to_tell: Vec::new() };
     let mut slice = Duration::ZERO;
     while worker.next_jobs().await {
         let (started, messages) = (Instant::now(), worker.jobs.len());
@@ -69,32 +74,38 @@ impl Worker {
     fn finish(&mut self, messages: usize, time: Duration, succeeded: bool) {
         let Some(keys) = self.keys.take() else { return };
         let mut backlog = self.container.backlog.lock();
-        let released = keys.len();
-        backlog.finish(keys.into_iter());
-        backlog.work.messages += messages as u64;
-        backlog.work.time += time;
+        let frees_several = backlog.finish(&keys);
+        if messages > 0 {
+            backlog.pace.record(messages, time);
+        }
         let closed = succeeded && backlog.breaker.succeeded();
         drop(backlog);
+        self.sessions_to_tell.drain(..).for_each(|inbox| inbox.note_handler_ended());
         if closed {
             self.container.breaker_closed();
-        } else if released > 1 {
+        } else if frees_several {
             self.container.wake_all_workers();
         }
     }
 
     /// Returns whether any message succeeded.
     async fn run_attempts(&mut self, mut started: Instant) -> bool {
-        let Self { container, jobs, .. } = self;
+        let Self { container, jobs, sessions_to_tell, .. } = self;
         let mut succeeded = false;
+        if jobs.iter().any(|job| job.has_come_back) {
+            jobs.retain(|job| container.is_still_to_run(job));
+        }
         loop {
-            jobs.retain(|job| job.receipt.is_live());
+            for job in jobs.extract_if(.., |job| !job.receipt.is_live()) {
+                container.note_late_end(&job, false);
+            }
             let Some(job) = jobs.first() else { return succeeded };
             if container.plan.acks_first {
                 jobs.iter().for_each(|job| job.receipt.settle(Settlement::Ack));
             }
             let delivery = Delivery { job, jobs, plan: &container.plan };
             let span = telemetry::process_span(delivery);
-            let result = attempt(delivery).instrument(span.clone()).await;
+            let result = container.watch_for_blocking(attempt(delivery).instrument(span.clone()), started).await;
             container.meters.attempt_ended(&span, &result, started);
 
             let (mut again, mut longest_pause, mut exhausted) = (Vec::new(), Duration::ZERO, false);
@@ -104,15 +115,13 @@ impl Worker {
                     again.push(job);
                     continue;
                 };
-                let conclusion = match (result, job.token.lock().is_some()) {
-                    (Ok(None), false) => Ok(()),
-                    (result, _) => Err(result),
-                };
-                let Err(result) = conclusion else {
+                let is_plain_success = matches!(result, Ok(None)) && job.token.lock().is_none();
+                if is_plain_success && job.receipt.is_live() {
                     job.receipt.settle(Settlement::Ack);
                     succeeded = true;
                     continue;
-                };
+                }
+                sessions_to_tell.push(job.receipt.inbox().clone());
                 match Box::pin(container.conclude(job, result).instrument(span.clone())).await {
                     Conclusion::Succeeded => succeeded = true,
                     Conclusion::Exhausted => exhausted = true,
@@ -138,6 +147,41 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.finish(0, Duration::ZERO, false);
         self.container.wake_all_workers();
+    }
+}
+
+impl Container {
+    /// Applies what came of an earlier run that could not be acked, if there was one.
+    fn is_still_to_run(&self, job: &Job) -> bool {
+        match self.earlier_result(job) {
+            None => {}
+            Some(Err(defect)) => drop(job.defect.set(defect)),
+            Some(Ok(())) => {
+                job.receipt.settle(Settlement::Ack);
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Runs a call, and warns once if any step of it keeps the thread from other tasks.
+    async fn watch_for_blocking<T>(&self, call: impl Future<Output = T>, started: Instant) -> T {
+        let mut call = pin!(call);
+        let mut first_step = Some(started);
+        poll_fn(|cx| {
+            let step_began = first_step.take().unwrap_or_else(Instant::now);
+            let polled = call.as_mut().poll(cx);
+            let time = step_began.elapsed();
+            if time >= BLOCKING && !self.warned_of_blocking.swap(true, Ordering::Relaxed) {
+                tracing::warn!(
+                    listener = self.plan.id,
+                    "an async handler blocked its thread for {time:.1?}, which holds up other listeners and sends. \
+                     Make it a plain fn, or move that work to spawn_blocking"
+                );
+            }
+            polled
+        })
+        .await
     }
 }
 

@@ -129,8 +129,8 @@ impl Listener {
         self
     }
 
-    /// How many unacked messages the broker sends for each concurrent handler. The default is 250 in all, or twice
-    /// the concurrency if that is more.
+    /// How many unacked messages the broker sends for each concurrent handler, from the start. By default it begins at
+    /// one for each, and grows with the handlers' speed to 250 in all, or twice the concurrency if that is more.
     pub fn prefetch(mut self, per_handler: impl Setting<u16>) -> Self {
         self.options.prefetch = Some(per_handler.into_given());
         self
@@ -161,7 +161,7 @@ impl Listener {
         self
     }
 
-    /// Cancels a handler call that takes longer, as a failed attempt. The default is 5 minutes; zero is no limit.
+    /// Cancels a handler call that takes longer, as a failed attempt. The default is an hour; zero is no limit.
     pub fn timeout(mut self, limit: impl Setting<Duration>) -> Self {
         self.options.timeout = Some(limit.into_given());
         self
@@ -189,13 +189,14 @@ impl Listener {
         Self { settings: self.settings.breaker(breaker), ..self }
     }
 
-    /// Once a prefetched message has waited this long for a handler, the prefetch is lowered to what the handlers
-    /// get through, so that none reaches the broker's ack time-out. The default is 15 s.
+    /// Once a prefetched message has waited this long for a free handler, what waits is handed back and the prefetch
+    /// starts anew. The default is 15 s, or 10 minutes with [`ordered_by`](Self::ordered_by).
     pub fn max_wait(self, wait: Duration) -> Self {
         Self { max_wait: Some(wait), ..self }
     }
 
-    /// Is the only consumer of its queues. While another is, it stands by.
+    /// Is the only consumer of its queues. While another is, it stands by. Only a classic queue can
+    /// keep that promise, so any other fails the start.
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
     }

@@ -10,15 +10,17 @@ use amqp_template::{RabbitTemplate, SharedParts};
 use tokio::runtime::Handle;
 
 use super::{Hooks, KeyOf, Listener, hooks::ErrorHandler};
-use crate::{Middleware, Needs, Park, Recoverer, StartError, extract::States, handler::Endpoint};
+use crate::{Middleware, Needs, Park, Recoverer, StartError, container::Bounds, extract::States, handler::Endpoint};
 
 pub(crate) const STREAM_OFFSET: &str = "x-stream-offset";
 
 const DEFAULT_PREFETCH: u32 = 250;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 const DEFAULT_BATCH_SIZE: u16 = 100;
 const DEFAULT_BATCH_WAIT: Duration = Duration::from_millis(100);
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(15);
+/// Handing back costs a listener with keys more, and a few slow keys can fill all its handlers for a while.
+const DEFAULT_MAX_WAIT_WITH_KEYS: Duration = Duration::from_mins(10);
 const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub(crate) struct Plan {
@@ -112,6 +114,7 @@ impl Plan {
 
         let batch =
             (settings.batch_size.unwrap_or(DEFAULT_BATCH_SIZE), settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
+        let default_max_wait = if listener.key_of.is_some() { DEFAULT_MAX_WAIT_WITH_KEYS } else { DEFAULT_MAX_WAIT };
         let mut arguments = listener.arguments;
         resolve_values(&mut arguments, config).map_err(|error| invalid(error.to_string()))?;
         Ok(Self {
@@ -125,7 +128,7 @@ impl Plan {
             shutdown_timeout: Self::shutdown_timeout(&settings),
             concurrency: settings.concurrency.unwrap_or(1),
             prefetch: settings.prefetch,
-            max_wait: listener.max_wait.unwrap_or(DEFAULT_MAX_WAIT),
+            max_wait: listener.max_wait.unwrap_or(default_max_wait),
             batch: needs.batch.then_some(batch),
             key_of: listener.key_of,
             runtime: listener.runtime.unwrap_or_else(Handle::current),
@@ -151,15 +154,18 @@ impl Plan {
         settings.shutdown_timeout.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT)
     }
 
-    /// The least prefetch that keeps every handler busy, and the one that is asked for.
-    pub(crate) fn prefetch_range(&self, concurrency: u16) -> (u16, u16) {
+    pub(crate) fn has_own_prefetch(&self) -> bool {
+        self.prefetch.is_some()
+    }
+
+    pub(crate) fn bounds(&self, concurrency: u16) -> Bounds {
         let busy = u32::from(concurrency) * self.batch.map_or(1, |(size, _)| size.into());
         let wanted = match self.prefetch {
             Some(each) => (u32::from(each) * u32::from(concurrency)).max(busy),
             None => busy.saturating_mul(2).max(DEFAULT_PREFETCH),
         };
         let capped = |count| u16::try_from(count).unwrap_or(u16::MAX);
-        (capped(busy), capped(wanted))
+        Bounds { least: capped(busy), most: capped(wanted) }
     }
 }
 

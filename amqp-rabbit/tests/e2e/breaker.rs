@@ -26,7 +26,8 @@ async fn by_default_an_outage_parks_ten_messages_and_the_listener_recovers(rabbi
     until_event(&mut events, opened).await;
     let trial = puppet.next().await;
     assert!(began.elapsed() >= 1000 * MS);
-    assert_eq!((handle(&app).health().state, app.health().ready), (ListenerState::Throttled, false));
+    assert_eq!((handle(&app).health().state, app.health().ready), (ListenerState::Throttled, true));
+    assert_holds(handle(&app).health().reason.unwrap(), "circuit breaker");
     drop(trial);
 
     until_event(&mut events, closed).await;
@@ -133,5 +134,18 @@ async fn a_token_in_another_task_counts_when_it_is_settled(rabbit: Rabbit) -> an
     until_event(&mut events, opened).await;
     tokens.next().await.2.ack().await?;
     until_event(&mut events, closed).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn retries_through_the_broker_open_it_too(rabbit: Rabbit) -> anyhow::Result<()> {
+    let (listener, mut puppet) = puppet();
+    let app = start(&rabbit, listener.retry(quick(1).then_later(3, HOUR))).await?;
+    let mut events = app.events();
+    send(&rabbit, 0..10).await;
+
+    puppet.fail(10).await;
+    until_event(&mut events, opened).await;
+    assert!(app.health().ready);
     Ok(())
 }

@@ -98,7 +98,7 @@ async fn a_paused_anonymous_queue_keeps_its_messages(rabbit: Rabbit) -> anyhow::
 
     soon(handle(&app).pause()).await;
     send_to(&rabbit, &queue.name, [1, 2]).await;
-    until_in_flight(&app, 2).await;
+    until(async || app.admin().queue_info(&queue.name).await.unwrap().unwrap().messages < 2).await;
     assert!(puppet.so_far().is_empty());
     soon(handle(&app).resume()).await?;
     assert_eq!(puppet.pass(2).await, [1, 2]);

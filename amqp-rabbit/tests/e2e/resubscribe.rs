@@ -123,7 +123,7 @@ async fn an_anonymous_queue_on_a_fanout_follows_a_reconnect(rabbit: Rabbit, brok
 #[rabbit_test]
 async fn a_redelivery_does_not_run_beside_its_first_handler(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
     let (listener, mut puppet) = puppet();
-    let app = start(&rabbit, listener).await?;
+    let app = start(&rabbit, listener.prefetch(3)).await?;
     send(&rabbit, 1..=3).await;
     let running = puppet.next().await;
     until_in_flight(&app, 3).await;

@@ -221,7 +221,8 @@ mod sigterm {
     }
 
     async fn service(url: String) -> anyhow::Result<()> {
-        let app = RabbitApp::new(RabbitConfig::from_url(&url)?).listener(ship::listener()).start().await?;
+        let app = RabbitApp::new(RabbitConfig::from_url(&url)?).topology(QueueBuilder::durable(WORK));
+        let app = app.listener(ship::listener()).start().await?;
         Ok(app.run_until_signal().await?)
     }
 

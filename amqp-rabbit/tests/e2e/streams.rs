@@ -124,3 +124,18 @@ async fn idle_knows_a_stream_that_was_declared_elsewhere(rabbit: Rabbit) -> anyh
     assert_eq!(rabbit.template().receive_and_convert::<u32>("copies").await?, Some(5));
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_pause_skips_nothing_of_a_stream_that_another_service_declared(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK).stream()).await?;
+    let (listener, mut puppet) = loose_puppet();
+    let app = start(&rabbit, listener.queues(WORK)).await?;
+    send(&rabbit, 0..3).await;
+    assert_eq!(puppet.pass(3).await, [0, 1, 2]);
+
+    handle(&app).pause().await;
+    send(&rabbit, 3..100).await;
+    handle(&app).resume().await?;
+    assert_eq!(puppet.pass(97).await, Vec::from_iter(3..100));
+    Ok(())
+}

@@ -4,11 +4,14 @@ mod copy;
 mod dead_letters;
 mod folding;
 mod parking;
+mod renewal;
 
 use amqp_core::{ConversionError, DeliveryInfo, Message, connection::Connections, time::Backoff};
 pub(crate) use copy::{restore, set_aside_timers};
 pub use dead_letters::{DeadLetter, DeadLetters, Replayed};
 pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
+pub(crate) use renewal::restore_route;
+pub use renewal::{History, renew};
 
 use crate::{RabbitTemplate, SendError};
 

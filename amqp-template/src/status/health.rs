@@ -21,7 +21,9 @@ impl Health {
     /// Sums up the parts: it is ready if none of them has a reason not to be.
     pub fn new(connections: Vec<ConnectionHealth>, listeners: Vec<ListenerHealth>) -> Self {
         let of_connections = connections.iter().map(|part| (format!("{} connection", part.role), &part.reason));
-        let of_listeners = listeners.iter().map(|part| (format!("listener '{}'", part.id), &part.reason));
+        // A listener that has slowed itself down is no reason to take the app's other work out of service.
+        let of_listeners = listeners.iter().filter(|part| part.state != ListenerState::Throttled);
+        let of_listeners = of_listeners.map(|part| (format!("listener '{}'", part.id), &part.reason));
         let reason = of_connections
             .chain(of_listeners)
             .find_map(|(part, reason)| reason.as_ref().map(|reason| format!("{part}: {reason}")));
@@ -67,7 +69,7 @@ pub enum ListenerState {
     Consuming,
     /// It should be subscribed, and is trying to be.
     Recovering,
-    /// Its circuit breaker is open.
+    /// It takes one message at a time, as when its circuit breaker is open. The app is still ready.
     Throttled,
     /// It was paused.
     Paused,

@@ -3,87 +3,157 @@
 use std::{pin::pin, time::Duration};
 
 use amqp_core::{BrokerError, time::deadline};
-use amqp_transport::Delivery;
+use tokio::time::Instant;
 
 use super::{
-    Pacing, Session, StreamCursor,
+    Session, StreamCursor,
     ack_timer::{self, AckTimer},
+    arrivals::arrived,
+    giving_back::HandBack,
+    resizing::Next,
 };
 use crate::container::{
-    Container, Phase,
+    Phase,
     ledger::Unwritten,
     subscription::{Status, Subscription},
+    window::{Change, Load},
 };
 
-/// Past this, deliveries stay packed until handlers have caught up. Prefetch bounds only their packed size.
-const MAX_BACKLOG_BYTES: usize = 256 << 20;
+/// Another queue's messages may be what takes the backlog's room, and their end is not told here.
 const ROOM_RECHECK: Duration = Duration::from_millis(10);
-/// Handlers get what has been admitted at least this often.
-const ADMIT_AT_ONCE: usize = 128;
 
 impl Session {
     /// `Ok` once it is to be drained.
     pub(super) async fn consume(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
-        let (container, inbox) = (self.container.clone(), self.ledger.inbox.clone());
-        let (plan, mut phase) = (&container.plan, container.phase.subscribe());
-        phase.mark_changed();
-        let mut review = pin!(tokio::time::sleep_until(deadline(Pacing::period(plan))));
-        let (mut settled, mut ack_timer) = (pin!(inbox.changed.notified()), AckTimer::new());
+        let container = self.container.clone();
+        let mut phase = container.phase.subscribe();
+        let mut ack_timer = AckTimer::new();
+        let mut review_at = deadline(self.review_period());
+        let mut bounds = container.bounds();
         loop {
-            let spare_credit = self.prefetch.saturating_sub(plan.prefetch_range(container.concurrency()).0);
-            self.ledger.set_full_batch(usize::from(spare_credit) * 2 / 5);
-            let mut control = pin!(phase.changed());
-            loop {
-                if self.ack_spacing(spare_credit).is_some_and(|spacing| ack_timer.allows_write(spacing)) {
-                    self.flush();
-                }
-                if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
-                    return Ok(());
-                }
-                let has_room = container.backlog.lock().bytes < MAX_BACKLOG_BYTES;
-                tokio::select! {
-                    biased;
-                    _ = &mut control => break,
-                    () = &mut review, if self.in_flight > 0 || subscription.pacing.is_lowered() => {
-                        subscription.pacing.review(plan, &container.backlog.lock());
-                        review.as_mut().reset(deadline(Pacing::period(plan)));
-                        break;
-                    }
-                    () = &mut settled => settled.set(inbox.changed.notified()),
-                    () = ack_timer.rung() => {}
-                    next = self.consumer.next(), if has_room => self.admit_arrived(next?.ok_or(BrokerError::Cancelled)?),
-                    // Another queue's messages may be what takes the room, and their end is not told here.
-                    () = async { tokio::time::sleep(ROOM_RECHECK).await }, if !has_room => {}
-                }
-                tokio::task::coop::consume_budget().await;
-            }
-            match *container.phase.borrow() {
+            let current = *phase.borrow_and_update();
+            match current {
                 Phase::Running => subscription.report(Status::Consuming),
-                // It keeps its consumer, and so its queue, and holds what arrives.
-                Phase::Paused if self.auto_delete == Some(true) => subscription.report(Status::Idle),
+                Phase::Paused if self.facts.auto_delete == Some(true) => {
+                    self.sit_out_pause(subscription).await?;
+                    continue;
+                }
                 _ => return Ok(()),
             }
-            let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
-            if prefetch != self.prefetch && self.single_active && self.auto_delete == Some(false) {
+            if bounds != container.bounds() {
+                bounds = container.bounds();
+                if self.follow_concurrency(subscription).await? == Next::Drain {
+                    return Ok(());
+                }
+            }
+            if review_at <= Instant::now() {
+                review_at = deadline(self.review_period());
+                if self.hand_back_overdue(subscription).await? == Next::Drain {
+                    return Ok(());
+                }
+            }
+            self.answer_probes(subscription).await?;
+            if self.flow(subscription, &mut ack_timer, review_at, phase.changed()).await? == Next::Drain {
                 return Ok(());
             }
-            self.set_prefetch(prefetch, subscription).await?;
-            self.answer_probes(subscription).await?;
+        }
+    }
+
+    /// Takes deliveries and writes settlements, until `interruption` or the next review.
+    async fn flow(
+        &mut self,
+        subscription: &mut Subscription,
+        ack_timer: &mut AckTimer,
+        review_at: Instant,
+        interruption: impl Future,
+    ) -> Result<Next, BrokerError> {
+        let inbox = self.ledger.inbox.clone();
+        let mut interruption = pin!(interruption);
+        let mut review = pin!(tokio::time::sleep_until(review_at));
+        let mut settled = pin!(inbox.changed.notified());
+        loop {
+            self.unpack(subscription);
+            let now = Instant::now();
+            let load = self.load(subscription);
+            let mut change = subscription.window.review(&load, now);
+            // While it is full, the old consumer gets nothing more, so nothing can overtake or be overtaken.
+            if load.is_full && change.size().is_some() {
+                if Box::pin(self.resize(change, subscription)).await? == Next::Drain {
+                    return Ok(Next::Drain);
+                }
+                change = Change::Keep;
+            }
+
+            let awaits_full_window = change.size().is_some_and(|size| size > subscription.window.size);
+            let spacing = self.ack_spacing(&load, subscription.window.size, awaits_full_window);
+            if spacing.is_some_and(|spacing| ack_timer.allows_write(spacing)) {
+                self.write_settlements();
+            }
+            if self.returns.next_due().is_some_and(|due| due <= Instant::now()) {
+                Box::pin(self.give_back(Some(Instant::now()), HandBack::AtOnce)).await;
+                self.write_settlements();
+            }
+            if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
+                return Ok(Next::Drain);
+            }
+
+            // What was settled above may not have brought any credit, so a full window is looked at once more.
+            let is_stale = load.is_full && spacing.is_some() && self.is_full(subscription.window.size);
+            let recheck = (is_stale || !self.packed.is_empty()).then(|| now + ROOM_RECHECK);
+            let wake_at = [recheck, change.next_look(), self.returns.next_due()].into_iter().flatten().min();
+            tokio::select! {
+                biased;
+                _ = &mut interruption => return Ok(Next::GoOn),
+                () = &mut review, if self.in_flight > 0 => return Ok(Next::GoOn),
+                () = &mut settled => settled.set(inbox.changed.notified()),
+                () = ack_timer.rung() => {}
+                next = self.consumer.next() => {
+                    self.admit_from(next?.ok_or(BrokerError::Cancelled)?, subscription).await;
+                }
+                () = async { tokio::time::sleep_until(wake_at.unwrap_or(now)).await }, if wake_at.is_some() => {}
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// How often to look for jobs that have waited too long.
+    fn review_period(&self) -> Duration {
+        (self.container.plan.max_wait / 3).max(Duration::from_millis(10))
+    }
+
+    pub(super) fn load(&self, subscription: &Subscription) -> Load {
+        let is_full = self.is_full(subscription.window.size);
+        // Before the backlog is read, so that a handler which ends after that wakes the session.
+        self.ledger.inbox.watch_handlers(is_full);
+        let expects_credit = self.ledger.unwritten() != Unwritten::Nothing || !self.packed.is_empty();
+        let backlog = self.container.backlog.lock();
+        Load {
+            bounds: self.container.plan.bounds(backlog.concurrency),
+            concurrency: backlog.concurrency,
+            pace: backlog.pace,
+            held: self.in_flight,
+            set_aside: self.ledger.inbox.set_aside(),
+            is_full,
+            is_starved: backlog.has_free_handler() && !expects_credit,
         }
     }
 
     /// How long after the last batch the settlements that wait are to be written, if there are any.
-    fn ack_spacing(&self, spare_credit: u16) -> Option<Duration> {
+    fn ack_spacing(&self, load: &Load, prefetch: u16, awaits_full_window: bool) -> Option<Duration> {
+        let spare_credit = usize::from(prefetch.saturating_sub(load.bounds.least));
+        self.ledger.set_full_batch(if awaits_full_window { usize::MAX } else { spare_credit * 2 / 5 });
         let acks = match self.ledger.unwritten() {
             Unwritten::Nothing => return None,
             Unwritten::Due => return Some(Duration::ZERO),
             Unwritten::Acks(count) => count,
         };
-        let Container { plan, backlog, .. } = &*self.container;
-        let is_short_of_credit = self.in_flight > usize::from(spare_credit / 2);
-        Some(if self.in_flight >= self.prefetch.into() && backlog.lock().is_starved() {
+        let is_short_of_credit = self.in_flight > spare_credit / 2;
+        Some(if load.is_full && self.container.backlog.lock().is_starved() {
             Duration::ZERO
-        } else if is_short_of_credit || plan.acks_first || self.container.is_awaited() {
+        } else if awaits_full_window {
+            // If the window does not fill in this time, it is not what limits the listener.
+            ack_timer::BEFORE_EMPTYING + 2 * self.round_trip
+        } else if is_short_of_credit || self.container.plan.acks_first || self.container.is_awaited() {
             ack_timer::TIGHT
         } else if acks < self.in_flight {
             ack_timer::RELAXED
@@ -92,54 +162,43 @@ impl Session {
         })
     }
 
-    /// Admits `first`, and what has arrived behind it.
-    fn admit_arrived(&mut self, first: Delivery) {
-        let now = self.container.plan.clock.now();
-        let mut jobs = Vec::new();
-        let mut bytes = 0;
-        let mut next = Some(first);
-        while let Some(delivery) = next {
-            let admitted = jobs.len();
-            self.admit(delivery, now, &mut jobs);
-            bytes += jobs[admitted..].iter().map(|job| job.message.body.len()).sum::<usize>();
-            let has_room = jobs.len() < ADMIT_AT_ONCE && bytes < MAX_BACKLOG_BYTES / 16;
-            next = if has_room { self.consumer.try_next() } else { None };
-        }
-        self.count_in_flight();
-        self.container.enqueue(jobs);
-    }
-
-    async fn answer_probes(&mut self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn answer_probes(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
         let waiting = std::mem::take(&mut self.container.probes.lock()[subscription.index]);
         if waiting.is_empty() {
             return Ok(());
         }
-        self.flush();
-        let counts = self.channel.count_queue(subscription.queue()).await?;
-        // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
-        self.channel.count_queue(subscription.queue()).await?;
-        if let Some(delivery) = self.consumer.try_next() {
-            self.admit_arrived(delivery);
-        }
-        // A stream keeps the messages that have been read. One that was declared elsewhere shows itself by counting
-        // no consumer, not even this one.
-        let is_stream = self.stream.is_some() || counts.consumers == 0;
-        let is_empty = counts.messages == 0 || is_stream;
-        self.update_probe(is_empty);
+        self.write_settlements();
+        let counts = self.await_deliveries().await?;
+        let deliveries = arrived(&mut self.consumer);
+        self.admit(deliveries, subscription).await;
+
+        // A stream keeps the messages that have been read.
+        let is_queue_empty = counts.messages == 0 || self.stream.is_some();
+        let load = self.load(subscription);
+        let may_take_more = !load.is_full || subscription.window.review(&load, Instant::now()).is_unblocking();
+        self.update_probe(is_queue_empty, may_take_more);
         waiting.into_iter().for_each(|answer| _ = answer.send(self.probe));
         Ok(())
     }
 
-    fn update_probe(&mut self, is_queue_empty: bool) {
+    /// Counts the queue. When this returns, all that the queue had sent by then has arrived.
+    pub(super) async fn await_deliveries(&self) -> Result<amqp_transport::QueueCounts, BrokerError> {
+        let counts = self.channel.count_queue(&self.queue).await?;
+        // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
+        self.channel.count_queue(&self.queue).await?;
+        Ok(counts)
+    }
+
+    fn update_probe(&mut self, is_queue_empty: bool, may_take_more: bool) {
         let backlog = self.container.backlog.lock();
         self.probe.drained = is_queue_empty && self.in_flight == 0 && backlog.is_idle();
         if !self.container.plan.clock.can_advance() {
             return;
         }
-        let expects_more = !is_queue_empty && self.in_flight < self.prefetch.into();
+        let expects_more = !is_queue_empty && may_take_more;
         // A delivery that does not wait is with a handler, an `Acknowledgment`, a reply or the recoverer.
         let all_wait = backlog.waiting_deliveries(&self.ledger) == self.in_flight;
         self.probe.waits_for = if all_wait && !expects_more { backlog.shortest_pause() } else { None };
-        self.probe.progress = backlog.work.messages + backlog.retries.begun;
+        self.probe.progress = backlog.pace.jobs + backlog.retries.begun;
     }
 }

@@ -1,23 +1,44 @@
 //! One consumer on one channel: it feeds the backlog, and writes the ledger's settlements.
 
 mod ack_timer;
+mod arrivals;
 mod consuming;
-mod handover;
-mod pacing;
+mod draining;
+mod giving_back;
+mod pausing;
+mod queue_facts;
+mod resizing;
 mod stream_cursor;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use amqp_core::{BrokerError, Value};
-use amqp_template::{SharedParts, read_delivery};
-use amqp_transport::{Channel, Connection, Consumer, Delivery, Settlement};
-use handover::Drained;
-pub(super) use pacing::Pacing;
+use amqp_core::{BrokerError, Refusal, connection::QueueType};
+use amqp_template::SharedParts;
+use amqp_transport::{Channel, Connection, Consumer, Settlement};
+pub(super) use arrivals::Packed;
+use draining::Drained;
+use futures::FutureExt;
+use queue_facts::QueueFacts;
 use stream_cursor::StreamCursor;
 use tokio::time::Instant;
 
-use super::{Container, Probe, intake, ledger::Ledger, subscription::Subscription};
-use crate::{delivery::Job, listener::STREAM_OFFSET};
+use super::{Container, Probe, ledger::Ledger, returns::Returns, subscription::Subscription};
+use crate::listener::STREAM_OFFSET;
+
+/// A longer one was a hiccup, and says nothing of the link.
+const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(500);
+
+/// A channel that is ready to consume. No message is at stake yet, so it can be dropped at any time.
+pub(super) struct Prepared {
+    connection: Connection,
+    channel: Channel,
+    facts: QueueFacts,
+    round_trip: Duration,
+}
 
 pub(super) struct Session {
     container: Arc<Container>,
@@ -26,61 +47,119 @@ pub(super) struct Session {
     /// It comes before the consumer so that it is dropped first. A cancel would let a standby start too early.
     channel: Channel,
     consumer: Consumer,
+    /// Lower tags belong to earlier consumers, and use none of this one's credit.
+    consumer_first_tag: u64,
+    facts: QueueFacts,
+    round_trip: Duration,
     ledger: Ledger,
-    prefetch: u16,
-    /// Cancelling the last consumer deletes such a queue. `None` if another app declared it.
-    auto_delete: Option<bool>,
-    /// The broker turns to another consumer as soon as this one is cancelled, even while its handler runs.
-    single_active: bool,
+    /// Deliveries for which the backlog has no room yet.
+    packed: VecDeque<Packed>,
+    returns: Returns,
+    /// How many deliveries are left unsettled, to go back when the channel closes.
+    left_to_close: usize,
+    /// Whether the coming drain is to give back all that waits, even though the listener goes on.
+    must_hand_back: bool,
+    written: draining::Written,
+    /// Whether settlements need a commit. They do from the first pause on an auto-delete queue.
+    is_transactional: bool,
+    /// Whether the queue had a backlog when the only consumer that it serves last wished for a wider window.
+    had_backlog: bool,
     stream: Option<StreamCursor>,
-    /// This session's share of the listener's count.
+    /// How many deliveries the broker counts as unsettled.
     in_flight: usize,
+    /// How many of those only wait for the end of a drain, to go back.
+    leaving: usize,
+    /// This session's share of the listener's count.
+    reported: usize,
     probe: Probe,
 }
 
-impl Session {
-    pub(super) async fn open(subscription: &Subscription) -> Result<Self, BrokerError> {
-        let (container, queue) = (subscription.container.clone(), subscription.queue());
+impl Prepared {
+    pub(super) async fn new(subscription: &mut Subscription) -> Result<Self, BrokerError> {
+        let container = subscription.container.clone();
         let (plan, connections) = (&container.plan, container.plan.template.connections());
         let connection = connections.consuming().connected().await?;
+        let declared = connections.declared_queue(subscription.queue());
+        let mut facts = declared.as_ref().map(QueueFacts::declared).unwrap_or_default();
+        if plan.exclusive {
+            facts.queue_type = Some(connections.queue_type(subscription.queue()).await?);
+            if !facts.is(QueueType::Classic) {
+                let reason = "only a classic queue can have an exclusive consumer, and this one would let a second \
+                              instance in. Declare the queue with single_active_consumer() instead";
+                return Err(BrokerError::Invalid(reason.into()));
+            }
+        } else if subscription.arguments().contains_key(STREAM_OFFSET) {
+            facts.queue_type = Some(QueueType::Stream);
+        }
+
         let channel = connection.channel().await?;
-        let prefetch = subscription.pacing.prefetch(plan, container.concurrency());
+        let prefetch = subscription.window.open(container.bounds(), facts.needs_wide_start(plan));
+        let asked_at = Instant::now();
         channel.set_prefetch(prefetch).await?;
+        Ok(Self { connection, channel, facts, round_trip: asked_at.elapsed().min(LONGEST_ROUND_TRIP) })
+    }
+
+    /// Cancelling this returns the first deliveries unseen.
+    pub(super) async fn start(self, subscription: &Subscription) -> Result<Session, BrokerError> {
+        let Self { connection, channel, mut facts, round_trip } = self;
+        let (container, queue) = (subscription.container.clone(), subscription.queue());
         let start_offset = subscription.arguments().remove(STREAM_OFFSET);
         let asked_at = SystemTime::now();
-        let consumer = subscription.consume(&channel).await?;
-        let declared = connections.declared_queue(queue);
-        let auto_delete = declared.as_ref().map(|queue| queue.auto_delete);
-        let single_active = declared.as_ref().and_then(|queue| queue.arguments.get("x-single-active-consumer"))
-            == Some(&Value::Bool(true));
-        let is_stream = start_offset.is_some() || declared.is_some_and(|queue| queue.is_stream());
+        // A stream shows itself by counting no consumer, not even this one.
+        let looks_like_stream = async {
+            let is_unknown = facts.auto_delete.is_none() && facts.queue_type.is_none();
+            Ok(is_unknown && channel.count_queue(queue).await?.consumers == 0)
+        };
+        let (consumer, looks_like_stream) =
+            futures::future::try_join(subscription.consume(&channel), looks_like_stream).await?;
+        if looks_like_stream {
+            facts.queue_type = Some(container.plan.template.connections().queue_type(queue).await?);
+        }
+        let is_stream = facts.is(QueueType::Stream);
+        if is_stream {
+            facts.single_active = Some(false);
+        }
         // Asking for "next" again after a reconnect would skip what came meanwhile, and no offset is known yet.
         if is_stream && start_offset.is_none_or(|offset| offset.as_str() == Some("next")) {
             subscription.resume_at(Some(asked_at));
         }
-        let ledger = Ledger::new(Some(channel.status()));
-        let stream = is_stream.then(StreamCursor::default);
-        let probe = Probe::new(Instant::now());
-        Ok(Self {
+        Ok(Session {
             container,
             queue: queue.into(),
             connection,
+            ledger: Ledger::new(Some(channel.status())),
             channel,
             consumer,
-            ledger,
-            prefetch,
-            auto_delete,
-            single_active,
-            stream,
+            consumer_first_tag: 0,
+            facts,
+            round_trip,
+            packed: VecDeque::new(),
+            returns: Returns::default(),
+            left_to_close: 0,
+            must_hand_back: false,
+            written: draining::Written::default(),
+            is_transactional: false,
+            had_backlog: false,
+            stream: is_stream.then(StreamCursor::default),
             in_flight: 0,
-            probe,
+            leaving: 0,
+            reported: 0,
+            probe: Probe::new(Instant::now()),
         })
     }
+}
 
+impl Session {
     /// `Ok` if it ended on request, else why it did.
-    pub(super) async fn run(mut self, subscription: &mut Subscription) -> Result<(), String> {
-        let ended = self.consume_until_drained(subscription).await.map_err(|error| error.to_string());
-        self.flush();
+    pub(super) async fn run(mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
+        let ended = self.consume_until_drained(subscription).await;
+        self.write_settlements();
+        match &ended {
+            Err(error) if error.refusal() == Some(Refusal::ConsumerTimeout) => self.ledger.note_time_out(None),
+            // From RabbitMQ 4.3, that is how a quorum queue times a consumer out.
+            Err(BrokerError::Cancelled) => self.ledger.note_time_out(Some(self.container.plan.clock.now())),
+            _ => {}
+        }
         subscription.resume_at(self.stream.as_ref().and_then(StreamCursor::resume_at));
         let closing = self.channel.close();
         drop(self);
@@ -91,50 +170,82 @@ impl Session {
     async fn consume_until_drained(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
         loop {
             self.consume(subscription).await?;
-            if self.drain(subscription).await != Ok(Drained::Resumed) {
+            if self.drain(subscription).await? == Drained::Wholly {
                 return Ok(());
             }
-            subscription.resume_at(self.stream.as_mut().and_then(StreamCursor::rewind));
-            self.consumer = subscription.consume(&self.channel).await?;
             subscription.announce();
         }
     }
 
-    fn admit(&mut self, delivery: Delivery, now: Instant, jobs: &mut Vec<Job>) {
-        let tag = delivery.tag;
-        let incoming = read_delivery(delivery, self.queue.clone());
-        self.probe.last_tag = tag;
-        if let Some(stream) = &mut self.stream {
-            stream.received(tag, incoming.message.properties.headers.get(STREAM_OFFSET).and_then(Value::as_i64));
-        }
-        intake::admit(&self.container.plan, incoming, self.ledger.receive(tag), now, jobs);
+    /// Whether the listener promises an order.
+    fn is_ordered(&self) -> bool {
+        self.container.plan.key_of.is_some() || self.container.concurrency() == 1
     }
 
-    fn flush(&mut self) {
+    /// Whether another instance would start at once if this consumer were cancelled.
+    fn is_the_active_one(&self) -> bool {
+        self.facts.single_active == Some(true) || self.container.plan.exclusive
+    }
+
+    /// Whether the broker sends no more until something is settled.
+    fn is_full(&self, prefetch: u16) -> bool {
+        let prefetch = usize::from(prefetch);
+        self.in_flight >= prefetch && self.in_flight - self.ledger.open_before(self.consumer_first_tag) >= prefetch
+    }
+
+    /// Asks the broker for the queue's type, unless that is known.
+    async fn learn_queue_type(&mut self) {
+        if self.facts.queue_type.is_none() {
+            self.facts.queue_type = self.container.plan.template.connections().queue_type(&self.queue).await.ok();
+        }
+    }
+
+    /// Writes what is settled. What is to go back waits for [`Self::give_back`].
+    fn write_settlements(&mut self) {
+        if self.write_uncommitted() && self.is_transactional {
+            // The call takes effect whether or not anyone waits for its answer.
+            let _ = self.channel.commit().now_or_never();
+        }
+    }
+
+    /// Takes what handlers have settled, without writing it yet.
+    fn collect_settlements(&mut self) {
+        self.ledger.collect(|tag, settlement| self.returns.intercept(tag, settlement, Instant::now));
+    }
+
+    /// Returns whether there was anything to write.
+    fn write_uncommitted(&mut self) -> bool {
+        self.collect_settlements();
         let mut frames = self.ledger.take_frames();
+        if frames.is_empty() {
+            return false;
+        }
         if let Some(stream) = &mut self.stream {
             stream.settled(&mut frames);
         }
         self.probe.has_given_back |= frames.each.iter().any(|(_, settlement)| *settlement != Settlement::Ack);
+        self.written.count(&frames);
         self.channel.settle_many(frames.each, frames.ack_through);
         self.count_in_flight();
+        true
     }
 
     fn count_in_flight(&mut self) {
-        let before = std::mem::replace(&mut self.in_flight, self.ledger.open_count());
-        self.container.count_in_flight(before, self.in_flight);
+        self.in_flight = self.ledger.open_count();
+        let before = std::mem::replace(&mut self.reported, self.in_flight.saturating_sub(self.leaving));
+        self.container.count_in_flight(before, self.reported);
     }
 
-    fn hand_back_waiting(&mut self) {
-        let waiting = self.container.backlog.lock().withdraw(&self.ledger);
-        drop(waiting);
-        self.container.wake_all_workers();
+    /// Lets go of all that no handler has started on, which hands it back.
+    fn release_waiting(&mut self) {
+        self.packed.clear();
+        drop(self.container.withdraw(&self.ledger));
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.hand_back_waiting();
-        self.container.count_in_flight(self.in_flight, 0);
+        self.release_waiting();
+        self.container.count_in_flight(self.reported, 0);
     }
 }

@@ -107,20 +107,21 @@ async fn a_handler_that_takes_too_long_is_cancelled_and_retried(rabbit: Rabbit) 
 
 async fn requeueing_reaches_the_delivery_limit(config: RabbitConfig) -> anyhow::Result<()> {
     let (listener, mut puppet) = loose_puppet();
-    let topology = QueueBuilder::durable(WORK).quorum().delivery_limit(2).with_dead_letter_queue();
+    let topology = QueueBuilder::durable(WORK).quorum().delivery_limit(4).with_dead_letter_queue();
     let app = RabbitApp::new(config).topology(topology).listener(listener.queues(WORK)).start().await?;
     app.template().convert_and_send("", WORK, &1).await?;
 
-    for _ in 0..3 {
+    for _ in 0..5 {
         puppet.next().await.fail(HandlerError::requeue());
     }
     let dead = soon(app.template().receive(PARKED).timeout(HOUR)).await?.unwrap();
-    assert_eq!(dead.deaths()[0].reason, "delivery_limit");
+    assert_eq!(dead.deaths()[0].reason, "rejected");
+    assert!(puppet.so_far().is_empty());
     Ok(())
 }
 
 #[rabbit_test]
-async fn a_handler_that_always_requeues_reaches_the_delivery_limit(rabbit: Rabbit) -> anyhow::Result<()> {
+async fn a_handler_that_always_requeues_reaches_a_limit_that_the_app_declared(rabbit: Rabbit) -> anyhow::Result<()> {
     requeueing_reaches_the_delivery_limit(rabbit.config()).await
 }
 
@@ -128,22 +129,4 @@ async fn a_handler_that_always_requeues_reaches_the_delivery_limit(rabbit: Rabbi
 async fn also_by_the_rules_of_4_3() -> anyhow::Result<()> {
     let broker = Broker::builder().profile(Profile::RabbitMq43).start().await?;
     requeueing_reaches_the_delivery_limit(RabbitConfig::from_url(broker.url())?).await
-}
-
-#[rabbit_test]
-async fn a_message_that_ends_the_connection_each_time_is_bounded_by_the_delivery_limit(
-    rabbit: Rabbit,
-    broker: Broker,
-) -> anyhow::Result<()> {
-    let (listener, mut puppet) = loose_puppet();
-    let topology = QueueBuilder::durable(WORK).quorum().delivery_limit(2).with_dead_letter_queue();
-    let app = start(&rabbit, listener.declare(topology).queues(WORK)).await?;
-    send(&rabbit, [1]).await;
-
-    for _ in 0..3 {
-        let _crashing = puppet.next().await;
-        broker.drop_connections().await;
-    }
-    assert_eq!(take(&rabbit, PARKED).await.deaths()[0].reason, "delivery_limit");
-    finish(&rabbit, app).await
 }

@@ -219,20 +219,20 @@ async fn advances_add_up_to_a_handler_s_time_out(rabbit: Rabbit, broker: Broker)
 }
 
 /// The handler's first poll lasts until the advance is over.
-#[rabbit_test(multi_thread)]
+#[rabbit_test(multi_thread, broker = Broker::builder().consumer_timeout(2 * HOUR))]
 async fn the_default_time_out_counts_from_the_handler_s_first_line(
     rabbit: Rabbit,
     broker: Broker,
 ) -> anyhow::Result<()> {
     let handler = async |State(broker): State<BrokerHandle>| {
-        tokio::task::block_in_place(|| futures::executor::block_on(broker.advance(5 * MINUTE)));
+        tokio::task::block_in_place(|| futures::executor::block_on(broker.advance(HOUR)));
         std::future::pending::<()>().await;
     };
     let listener = Listener::new(handler).queues(WORK).state(broker.handle()).retry(RetryPolicy::none());
     rabbit.start(app(&rabbit).listener(listener)).await?;
     send(&rabbit, [1]).await;
 
-    assert_holds(reason(&take(&rabbit, PARKED).await), "timed out after 300s");
+    assert_holds(reason(&take(&rabbit, PARKED).await), "timed out after 3600s");
     Ok(())
 }
 
@@ -266,7 +266,7 @@ async fn middleware_can_still_act_on_a_time_out(rabbit: Rabbit, broker: Broker) 
     }
 
     let (listener, mut puppet) = puppet();
-    let listener = listener.middleware(Alert).retry(RetryPolicy::none());
+    let listener = listener.timeout(5 * MINUTE).middleware(Alert).retry(RetryPolicy::none());
     rabbit.start(rabbit.app().topology(QueueBuilder::durable("alerts")).listener(listener)).await?;
     send(&rabbit, [1]).await;
 

@@ -17,8 +17,8 @@ async fn by_default_one_message_is_handled_at_a_time_in_order(rabbit: Rabbit) ->
     send(&rabbit, 0..300).await;
 
     let first = puppet.next().await;
-    until_in_flight(&app, 250).await;
-    until_depth(&rabbit, WORK, 50).await;
+    until_depth(&rabbit, WORK, 299).await;
+    assert_eq!(handle(&app).health().in_flight, 1);
     assert!(puppet.so_far().is_empty());
     drop(first);
     assert_eq!(puppet.pass(299).await, Vec::from_iter(1..300));
@@ -41,9 +41,14 @@ async fn a_range_means_its_upper_bound_and_prefetch_is_per_handler(rabbit: Rabbi
 }
 
 #[rabbit_test]
-async fn the_default_prefetch_is_twice_a_large_concurrency(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
-    let _app = start(&rabbit, puppet().0.concurrency(200)).await?;
-    assert_eq!(broker.consumers().await[0].prefetch, 400);
+async fn the_default_prefetch_grows_to_twice_a_large_concurrency(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let _app = app(&rabbit).listener(Listener::new(async || ()).queues(WORK).concurrency(200)).start().await?;
+    assert_eq!(broker.consumers().await[0].prefetch, 200);
+    until(async || {
+        send(&rabbit, 0..1000).await;
+        broker.consumers().await.iter().any(|consumer| consumer.prefetch == 400)
+    })
+    .await;
     Ok(())
 }
 
@@ -136,7 +141,7 @@ async fn a_queue_that_waited_for_memory_goes_on_when_another_has_freed_it(rabbit
             message.body = huge.clone();
         }
     };
-    let listener = Listener::new(handler).declare_queue(QueueBuilder::durable("other")).queues(WORK);
+    let listener = Listener::new(handler).declare_queue(QueueBuilder::durable("other")).queues(WORK).prefetch(10);
     let app = app(&rabbit).listener(listener.after_receive(inflate)).start().await?;
 
     send_to(&rabbit, "other", [1]).await;

@@ -1,0 +1,72 @@
+//! A handler that outlasts the broker's consumer time-out can never ack, so its message would run without end. What
+//! came of such a run is remembered, and stands for the next delivery of that message.
+
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use super::Container;
+use crate::{HandlerError, delivery::Job};
+
+/// What to tell the user when the broker has taken a delivery back for its age.
+pub(super) const ADVICE: &str = "Raise the broker's consumer_timeout, or the queue's consumer-timeout policy, above \
+                                 the longest run of the handler";
+/// Another instance may get the message, so a record is not always asked for.
+const MOST_REMEMBERED: usize = 1024;
+/// A handler may have hung for a passing reason, so a run that fails gets one more.
+const MOST_FAILURES: u8 = 2;
+
+#[derive(Default)]
+pub(super) struct Outlasted(VecDeque<Record>);
+
+struct Record {
+    fingerprint: u64,
+    succeeded: bool,
+    runs: u8,
+}
+
+impl Container {
+    /// Call it when the work on a job has ended after its channel has.
+    pub(super) fn note_late_end(&self, job: &Job, succeeded: bool) {
+        let Some(was_oldest) = job.receipt.was_timed_out(job.ready_since) else { return };
+        // A younger one only shared the channel, and has its other attempts still to come.
+        if !succeeded && !was_oldest {
+            return;
+        }
+        let fingerprint = fingerprint(job);
+        let Outlasted(records) = &mut *self.outlasted.lock();
+        if let Some(record) = records.iter_mut().find(|it| it.fingerprint == fingerprint && !it.succeeded) {
+            record.succeeded = succeeded;
+            record.runs = record.runs.saturating_add(1);
+            return;
+        }
+        if records.len() == MOST_REMEMBERED {
+            records.pop_front();
+        }
+        records.push_back(Record { fingerprint, succeeded, runs: 1 });
+    }
+
+    /// The result of an earlier run of this message, if it could not be acked.
+    pub(super) fn earlier_result(&self, job: &Job) -> Option<Result<(), HandlerError>> {
+        let Outlasted(records) = &mut *self.outlasted.lock();
+        if records.is_empty() {
+            return None;
+        }
+        let fingerprint = fingerprint(job);
+        let is_final = |it: &Record| it.fingerprint == fingerprint && (it.succeeded || it.runs >= MOST_FAILURES);
+        if records.remove(records.iter().position(is_final)?)?.succeeded {
+            return Some(Ok(()));
+        }
+        Some(Err(HandlerError::fatal(format!("it was not handled within the broker's consumer time-out. {ADVICE}"))))
+    }
+}
+
+/// Twins with no id cannot be told apart. Each run stands for one of them, so together they still run often enough.
+fn fingerprint(job: &Job) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let properties = &job.message.properties;
+    (&job.info.queue, &job.info.routing_key, &properties.message_id, &properties.correlation_id).hash(&mut hasher);
+    job.message.body.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,187 @@
+//! Ending a consumer without losing or reordering what it holds: for a pause, a stop or a new start.
+
+use std::sync::atomic::Ordering;
+
+use amqp_core::BrokerError;
+use amqp_transport::Settlement;
+use tokio::time::Instant;
+
+use super::{Session, giving_back::HandBack};
+use crate::{
+    container::{
+        Phase,
+        ledger::Frames,
+        subscription::{Status, Subscription},
+    },
+    delivery::Job,
+};
+
+/// RabbitMQ holds back a channel's settlements for a quorum queue while this many are unanswered, and forgets them if
+/// the channel closes.
+const SETTLEMENTS_SENT_ON_AT_ONCE: usize = 32;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Drained {
+    Wholly,
+    /// The listener is to go on, and handlers still hold deliveries of this channel.
+    Resumed,
+}
+
+/// The settlements that have been written since the drain began.
+#[derive(Default)]
+pub(super) struct Written {
+    frames: usize,
+    /// Whether a close could lose one that matters. A lost hand-back does not, since the close does the same.
+    may_be_held_back: bool,
+}
+
+impl Written {
+    pub(super) fn count(&mut self, frames: &Frames) {
+        self.frames = self.frames.saturating_add(frames.each.len() + usize::from(frames.ack_through.is_some()));
+        let matters = frames.ack_through.is_some() || frames.each.iter().any(|(_, it)| *it <= Settlement::Reject);
+        self.may_be_held_back |= matters && self.frames > SETTLEMENTS_SENT_ON_AT_ONCE;
+    }
+}
+
+impl Session {
+    /// Stops deliveries, and waits for those that handlers have started on.
+    pub(super) async fn drain(&mut self, subscription: &mut Subscription) -> Result<Drained, BrokerError> {
+        let keeps_place = self.keeps_place();
+        let mut waiting = self.container.withdraw(&self.ledger);
+        if !keeps_place {
+            self.cancel().await?;
+        }
+        self.written = Written::default();
+
+        let how = if keeps_place { HandBack::ByClosing } else { self.choose_hand_back(&waiting, subscription).await };
+        // Whole messages are kept at hand, in case the listener is resumed. A part's fate hangs on its neighbours'.
+        let can_resume = !self.must_hand_back && !waiting.iter().any(|job| job.receipt.is_part());
+        if how == HandBack::AtOnce || !can_resume {
+            waiting.clear();
+            self.release_arrived(subscription);
+        }
+
+        let mut phase = self.container.phase.subscribe();
+        self.ledger.tell_of_each_settlement();
+        loop {
+            self.collect_settlements();
+            // An ack would bring the consumer that keeps its place another delivery, only to be returned.
+            if !keeps_place {
+                self.settle_all(how).await;
+            }
+            self.leaving = waiting.len() + self.packed.len() + self.returns.pending_count() + self.left_to_close;
+            self.count_in_flight();
+            let is_done = self.leaving + self.ledger.unwritten_count() >= self.in_flight;
+            let is_running = *phase.borrow_and_update() == Phase::Running;
+            if !is_running {
+                subscription.report(Status::Idle);
+            }
+            let is_in_order = how == HandBack::AtOnce || (can_resume && self.left_to_close == 0);
+            if is_running && is_in_order {
+                self.resume(waiting, keeps_place, subscription).await?;
+                return Ok(Drained::Resumed);
+            }
+            if is_done || self.container.is_past_deadline.load(Ordering::Relaxed) {
+                break;
+            }
+            tokio::select! {
+                biased;
+                () = self.ledger.inbox.changed.notified() => {}
+                _ = phase.changed() => {}
+                reason = self.channel.ended() => return Err(reason),
+            }
+        }
+        self.leave(waiting, keeps_place, subscription).await?;
+        Ok(Drained::Wholly)
+    }
+
+    /// Whether to stay subscribed until the channel closes, so that a standby starts only then, and gets all in order.
+    fn keeps_place(&self) -> bool {
+        let is_stopping = *self.container.phase.borrow() == Phase::Stopped;
+        let may_be_active_one = self.facts.single_active.is_none() && self.is_ordered() && is_stopping;
+        self.is_the_active_one() || may_be_active_one
+    }
+
+    async fn cancel(&mut self) -> Result<(), BrokerError> {
+        // A cancel can overtake a quorum queue's deliveries, which then count as returned though nobody saw them.
+        if self.facts.may_be_quorum() {
+            self.channel.count_queue(&self.queue).await?;
+        }
+        self.consumer.cancel().await
+    }
+
+    async fn choose_hand_back(&mut self, waiting: &[Job], subscription: &mut Subscription) -> HandBack {
+        self.receive_arrived(subscription);
+        if !self.is_ordered() {
+            return HandBack::AtOnce;
+        }
+        // The type matters only if something would have to wait for a handler to end.
+        let untouched = waiting.len() + self.packed.len();
+        if untouched > 0 && untouched + self.ledger.unwritten_count() < self.in_flight {
+            self.learn_queue_type().await;
+        }
+        if self.facts.may_be_quorum() { HandBack::ByClosing } else { HandBack::AtOnce }
+    }
+
+    /// Lets go of all that has arrived and is not unpacked.
+    fn release_arrived(&mut self, subscription: &mut Subscription) {
+        self.receive_arrived(subscription);
+        self.packed.clear();
+    }
+
+    async fn settle_all(&mut self, how: HandBack) {
+        self.write_settlements();
+        self.give_back(None, how).await;
+        self.write_settlements();
+    }
+
+    async fn resume(
+        &mut self,
+        waiting: Vec<Job>,
+        has_consumer: bool,
+        subscription: &mut Subscription,
+    ) -> Result<(), BrokerError> {
+        self.must_hand_back = false;
+        self.leaving = 0;
+        self.container.enqueue(waiting);
+        self.admit(Vec::new(), subscription).await;
+        if !has_consumer {
+            self.consume_again(subscription.window.size, subscription).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives back all that is left, and makes sure that the close which follows loses no ack.
+    async fn leave(
+        &mut self,
+        waiting: Vec<Job>,
+        has_consumer: bool,
+        subscription: &mut Subscription,
+    ) -> Result<(), BrokerError> {
+        // With all handled and no credit left, a cancel cannot put anything out of order, and spares a return.
+        self.collect_settlements();
+        let is_all_handled = self.ledger.unwritten_count() == self.in_flight;
+        if has_consumer && is_all_handled && self.is_full(subscription.window.size) {
+            self.consumer.cancel().await?;
+        } else if has_consumer && self.facts.may_be_quorum() {
+            self.await_deliveries().await?;
+        }
+        drop(waiting);
+        self.release_arrived(subscription);
+        self.collect_settlements();
+        self.returns.give_up_on_open(Instant::now());
+        self.give_back(None, HandBack::ByClosing).await;
+        self.write_settlements();
+
+        if self.written.may_be_held_back && self.facts.may_be_quorum() {
+            // A consume is answered by the queue itself, and the channel sends on all that it has held back by then.
+            let barrier = self.new_consumer(1, subscription).await?;
+            let _old = std::mem::replace(&mut self.consumer, barrier);
+            self.cancel().await?;
+            self.release_arrived(subscription);
+            self.settle_all(HandBack::ByClosing).await;
+            self.channel.close().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Putting deliveries back in their queue: as they are, or as renewed copies where a return would count too much.
+
+use std::time::Duration;
+
+use amqp_core::{BrokerError, wire::Incoming};
+use amqp_template::{History, SendError, SharedParts, renew};
+use amqp_transport::Settlement;
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::{Session, arrivals::Packed};
+use crate::container::{
+    returns::{Arrival, Departure, LOWEST_LIMIT, MOST_STRIKES, Return},
+    subscription::Subscription,
+};
+
+/// The session waits for its renewals, so one that is slower than this counts as failed.
+const LONGEST_RENEWAL: Duration = Duration::from_secs(5);
+
+/// How deliveries that no handler has failed on go back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum HandBack {
+    AtOnce,
+    /// They stay unsettled until the channel closes. Only that keeps their order on a quorum queue.
+    ByClosing,
+}
+
+enum NotRenewed {
+    QueueIsFull,
+    Other(String),
+}
+
+impl Session {
+    /// Gives back the deliveries that are due by `time`, or all. The settlements still have to be written.
+    pub(super) async fn give_back(&mut self, time: Option<Instant>, how: HandBack) {
+        let returns = self.returns.take_due(time);
+        let settlements = join_all(returns.into_iter().map(|it| self.prepare_return(it))).await;
+        self.log_renewals(settlements.iter().filter(|(_, settlement)| *settlement == Settlement::Ack).count());
+        for (tag, settlement) in settlements {
+            if settlement == Settlement::HandBack && how == HandBack::ByClosing {
+                self.left_to_close += 1;
+            } else {
+                self.ledger.decide(tag, settlement);
+            }
+        }
+    }
+
+    /// Renews the message if that is called for, and says how to settle its delivery.
+    async fn prepare_return(&self, Return { tag, settlement, counted, .. }: Return) -> (u64, Settlement) {
+        let Some(incoming) = counted else { return (tag, settlement) };
+        match Departure::judge(History::of(&incoming), settlement, self.facts.most_requeues) {
+            Departure::AsItIs => (tag, settlement),
+            Departure::DeadLetter => (tag, Settlement::Reject),
+            Departure::Renew(history) => {
+                (tag, self.renew(incoming, history).await.map_or(settlement, |()| Settlement::Ack))
+            }
+        }
+    }
+
+    /// Replaces deliveries with copies that have these strikes. One that cannot be replaced has to run after all.
+    pub(super) async fn renew_arrivals(&mut self, arrivals: Vec<(Packed, u32)>, subscription: &mut Subscription) {
+        // A crash would return them once more, so no handler starts until they are safe.
+        let container = self.container.clone();
+        let _held = container.hold_handlers();
+        let renewals = arrivals.iter().map(|(packed, strikes)| {
+            self.renew(packed.incoming.clone(), History { strikes: *strikes, ..packed.history })
+        });
+        let renewals = join_all(renewals).await;
+        self.log_renewals(renewals.iter().flatten().count());
+
+        for ((mut packed, strikes), renewal) in arrivals.into_iter().zip(renewals) {
+            let Err(failure) = renewal else {
+                packed.receipt.settle(Settlement::Ack);
+                continue;
+            };
+            // A parking queue can take what a full queue cannot, and running it might be the end of it.
+            let is_last_chance = packed.history.returns >= LOWEST_LIMIT && matches!(failure, NotRenewed::QueueIsFull);
+            packed.arrival = if is_last_chance || strikes >= MOST_STRIKES { Arrival::Park } else { Arrival::RunAlone };
+            self.packed.push_back(packed);
+            subscription.note_failed_renewal(match failure {
+                NotRenewed::QueueIsFull => "the queue is full".into(),
+                NotRenewed::Other(reason) => reason,
+            });
+        }
+        self.write_settlements();
+    }
+
+    async fn renew(&self, incoming: Incoming, history: History) -> Result<(), NotRenewed> {
+        let template = &self.container.plan.template;
+        // Only consuming can end an alarm, so nothing waits for one.
+        if let Some(blocked @ BrokerError::Blocked(_)) = template.connections().publishing().obstacle() {
+            return Err(NotRenewed::Other(blocked.to_string()));
+        }
+        match tokio::time::timeout(LONGEST_RENEWAL, renew(template, incoming, history)).await {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(SendError::Nacked { .. })) => Err(NotRenewed::QueueIsFull),
+            Ok(Err(SendError::Refused { code: 403, .. })) => {
+                Err(NotRenewed::Other("the user may not write to amq.default. Grant that right".into()))
+            }
+            Ok(Err(error)) => Err(NotRenewed::Other(error.to_string())),
+            Err(_) => Err(NotRenewed::Other(format!("the copy had no confirm within {LONGEST_RENEWAL:?}"))),
+        }
+    }
+
+    fn log_renewals(&self, messages: usize) {
+        if messages > 0 {
+            tracing::warn!(
+                listener = self.container.plan.id,
+                queue = &*self.queue,
+                messages,
+                "moved messages to the back of their queue, out of order, before its delivery limit could drop them"
+            );
+        }
+    }
+}

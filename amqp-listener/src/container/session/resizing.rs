@@ -1,0 +1,217 @@
+//! Changing the prefetch. It holds only for consumers that start after it, so each change replaces the consumer.
+
+use std::time::Duration;
+
+use amqp_core::BrokerError;
+use amqp_transport::Consumer;
+use futures::future::try_join;
+use tokio::time::Instant;
+
+use super::{Session, StreamCursor, arrivals::arrived};
+use crate::container::{subscription::Subscription, window::Change};
+
+/// The time between two changes that only fit the window, unless it is still growing.
+const REST: Duration = Duration::from_secs(1);
+/// The least time between two looks for a backlog.
+const BETWEEN_COUNTS: Duration = Duration::from_millis(20);
+/// A new consumer of the active one puts a standby in charge, which is worth it only for a backlog that lasts this long.
+const LASTING_BACKLOG: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Next {
+    GoOn,
+    Drain,
+}
+
+impl Session {
+    /// Carries a change out, as far as that is safe now.
+    pub(super) async fn resize(
+        &mut self,
+        change: Change,
+        subscription: &mut Subscription,
+    ) -> Result<Next, BrokerError> {
+        let Some(size) = change.size() else { return Ok(Next::GoOn) };
+        if self.container.plan.exclusive && self.facts.may_vanish() {
+            // It can have neither two consumers nor none.
+            return Ok(Next::GoOn);
+        }
+        if self.is_the_active_one() && !self.has_no_work_left() {
+            let can_reopen = self.facts.auto_delete != Some(true) && !subscription.window.cannot_renew();
+            if matches!(change, Change::Bound(_)) && can_reopen {
+                subscription.window.size = size;
+                self.must_hand_back = true;
+                return Ok(Next::Drain);
+            }
+            return Ok(Next::GoOn);
+        }
+        if matches!(change, Change::Fit(_)) && !self.is_worth_fitting(subscription).await? {
+            return Ok(Next::GoOn);
+        }
+        if size < subscription.window.size {
+            subscription.window.postpone_fit(Instant::now() + REST);
+        }
+        self.replace_consumer(size, matches!(change, Change::Fit(_)), subscription).await?;
+        Ok(Next::GoOn)
+    }
+
+    async fn is_worth_fitting(&mut self, subscription: &mut Subscription) -> Result<bool, BrokerError> {
+        // A lone message can fill the first window. That any wider one is full shows a demand.
+        if !self.is_the_active_one() && subscription.window.size > self.container.bounds().least {
+            return Ok(true);
+        }
+        let has_backlog = self.stream.is_some() || self.channel.count_queue(&self.queue).await?.messages > 0;
+        if self.is_the_active_one() {
+            subscription.window.postpone_fit(Instant::now() + LASTING_BACKLOG);
+            let had_backlog = std::mem::replace(&mut self.had_backlog, has_backlog);
+            return Ok(had_backlog && has_backlog);
+        }
+        if !has_backlog {
+            subscription.window.postpone_fit(Instant::now() + BETWEEN_COUNTS);
+        }
+        Ok(has_backlog)
+    }
+
+    /// The user has changed the concurrency. An order is at stake only in a full window, which [`Self::flow`] waits for.
+    pub(super) async fn follow_concurrency(&mut self, subscription: &mut Subscription) -> Result<Next, BrokerError> {
+        let change = subscription.window.review(&self.load(subscription), Instant::now());
+        if matches!(change, Change::Bound(_)) && (!self.is_ordered() || self.can_cancel_first()) {
+            return self.resize(change, subscription).await;
+        }
+        Ok(Next::GoOn)
+    }
+
+    /// If jobs have waited too long for a handler, gives them to whoever is free, before the broker takes them back.
+    pub(super) async fn hand_back_overdue(&mut self, subscription: &mut Subscription) -> Result<Next, BrokerError> {
+        let plan = &self.container.plan;
+        let limit = plan.max_wait + plan.batch.map_or(Duration::ZERO, |(_, wait)| wait);
+        let is_overdue = self.container.backlog.lock().longest_wait(&self.ledger) > limit;
+        if !is_overdue || (self.is_the_active_one() && self.facts.auto_delete == Some(true)) {
+            return Ok(Next::GoOn);
+        }
+        let Some(size) = subscription.window.note_overdue(&self.load(subscription)) else { return Ok(Next::GoOn) };
+        tracing::info!(listener = plan.id, queue = &*self.queue, "handlers are slow; handing back what waits");
+
+        self.learn_queue_type().await;
+        if self.facts.may_vanish() && self.facts.single_active != Some(true) {
+            if self.container.plan.exclusive {
+                return Ok(Next::GoOn);
+            }
+            // The new consumer's first deliveries go back too, or they would overtake the rest.
+            let container = self.container.clone();
+            let _held = container.hold_handlers();
+            if self.replace_consumer(size, false, subscription).await? {
+                self.await_deliveries().await?;
+                let deliveries = arrived(&mut self.consumer);
+                self.admit(deliveries, subscription).await;
+                self.release_waiting();
+                return Ok(Next::GoOn);
+            }
+        }
+        subscription.window.size = size;
+        self.must_hand_back = true;
+        Ok(Next::Drain)
+    }
+
+    /// Whether every delivery is either done with, or waits for something other than a handler.
+    fn has_no_work_left(&self) -> bool {
+        self.ledger.unwritten_count() == self.in_flight
+            || (self.packed.is_empty() && self.container.backlog.lock().is_idle())
+    }
+
+    fn can_cancel_first(&self) -> bool {
+        !self.facts.may_vanish() && self.facts.single_active == Some(false)
+    }
+
+    /// Returns whether it has. `is_optional`: it is better left undone than done to what may be a single active consumer.
+    async fn replace_consumer(
+        &mut self,
+        size: u16,
+        is_optional: bool,
+        subscription: &mut Subscription,
+    ) -> Result<bool, BrokerError> {
+        let was_full = self.is_full(subscription.window.size);
+        // Two consumers of a stream would each read all of it.
+        let allows_no_second = self.stream.is_some() || self.container.plan.exclusive;
+        if allows_no_second || (!was_full && self.can_cancel_first()) {
+            self.consumer.cancel().await?;
+            let deliveries = arrived(&mut self.consumer);
+            self.admit(deliveries, subscription).await;
+            self.write_settlements();
+            self.consume_again(size, subscription).await?;
+            return Ok(true);
+        }
+
+        let mut new = self.new_consumer(size, subscription).await?;
+        let mut deliveries = arrived(&mut new);
+        let mut is_safe = self.facts.single_active.is_some();
+        if !is_safe {
+            is_safe = self.can_give_way_to(&mut new, &mut deliveries).await?;
+            is_safe |= !is_optional && self.facts.single_active.is_none();
+        }
+        if !is_safe {
+            new.cancel().await?;
+            deliveries.extend(arrived(&mut new));
+            if self.facts.single_active.is_none() {
+                subscription.window.postpone_fit(Instant::now() + REST);
+            }
+        } else {
+            self.note_resized(size, subscription);
+            let mut old = std::mem::replace(&mut self.consumer, new);
+            // Dropping it cancels it, which is enough for one that has no credit.
+            if !was_full {
+                old.cancel().await?;
+                deliveries.extend(arrived(&mut old));
+            }
+        }
+        deliveries.extend(arrived(&mut self.consumer));
+        deliveries.sort_by_key(|delivery| delivery.tag);
+        self.admit(deliveries, subscription).await;
+        Ok(is_safe)
+    }
+
+    /// Starts a consumer in the place of one that has been cancelled.
+    pub(super) async fn consume_again(
+        &mut self,
+        size: u16,
+        subscription: &mut Subscription,
+    ) -> Result<(), BrokerError> {
+        subscription.resume_at(self.stream.as_mut().and_then(StreamCursor::rewind));
+        self.consumer = self.new_consumer(size, subscription).await?;
+        self.note_resized(size, subscription);
+        Ok(())
+    }
+
+    pub(super) async fn new_consumer(&self, size: u16, subscription: &Subscription) -> Result<Consumer, BrokerError> {
+        let ((), consumer) = try_join(self.channel.set_prefetch(size), subscription.consume(&self.channel)).await?;
+        Ok(consumer)
+    }
+
+    fn note_resized(&mut self, size: u16, subscription: &mut Subscription) {
+        let from = subscription.window.size;
+        tracing::debug!(listener = self.container.plan.id, queue = &*self.queue, from, to = size, "a new prefetch");
+        subscription.window.resized(size);
+        self.consumer_first_tag = self.probe.last_tag + 1;
+    }
+
+    /// Whether cancelling the old consumer is known to put no other instance in charge. AMQP does not tell whether a
+    /// queue has a single active consumer, so this goes by how the queue treats the new one.
+    async fn can_give_way_to(
+        &mut self,
+        new: &mut Consumer,
+        its_deliveries: &mut Vec<amqp_transport::Delivery>,
+    ) -> Result<bool, BrokerError> {
+        if its_deliveries.is_empty() {
+            let counts = self.await_deliveries().await?;
+            its_deliveries.extend(arrived(new));
+            if its_deliveries.is_empty() {
+                // A quorum queue does not count standbys. Any queue leaves them idle while messages wait.
+                if counts.consumers == 1 || (counts.consumers > 2 && counts.messages > 0) {
+                    self.facts.single_active = Some(true);
+                }
+                return Ok(counts.consumers == 2);
+            }
+        }
+        self.facts.single_active = Some(false);
+        Ok(true)
+    }
+}
