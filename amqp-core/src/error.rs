@@ -36,6 +36,17 @@ pub enum ConnectError {
         /// The broker's reply text.
         text: String,
     },
+    /// The user, the virtual host or the node has as many connections as it may. Trying later may work.
+    #[error(
+        "the broker at {address} is at a connection limit: {text}. \
+         Close other connections, or raise that limit; an app needs two"
+    )]
+    ConnectionLimit {
+        /// The broker's address.
+        address: String,
+        /// The broker's reply text, which names the limit.
+        text: String,
+    },
     /// A certificate could not be read, or either side refused the other's.
     #[error("TLS with {address} failed: {cause}. Check the CA, the host name and the client certificate")]
     Tls {
@@ -60,6 +71,9 @@ pub enum ConnectError {
 impl ConnectError {
     /// Whether waiting may help.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Credentials(_) | Self::PasswordFile { .. })
+        matches!(
+            self,
+            Self::Unreachable { .. } | Self::ConnectionLimit { .. } | Self::Credentials(_) | Self::PasswordFile { .. }
+        )
     }
 }

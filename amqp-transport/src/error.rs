@@ -47,6 +47,9 @@ pub enum BrokerError {
     /// The broker did not answer in time.
     #[error("no answer from the broker within {0:?}")]
     TimedOut(Duration),
+    /// A send was held back, since its confirm would have come too late.
+    #[error("the link to the broker is too slow to carry it in time; send less at once, or allow more time")]
+    TooSlow,
     /// The broker cancelled a consumer.
     #[error("the broker cancelled the consumer: its queue is gone, or it took too long to ack")]
     Cancelled,
@@ -84,9 +87,12 @@ impl BrokerError {
         match self {
             Self::Refused { code, text } => Refusal::classify(*code, text).is_transient(),
             Self::Invalid(_) | Self::Closed => false,
-            Self::Disconnected(_) | Self::Blocked(_) | Self::TimedOut(_) | Self::Cancelled | Self::NoFreeChannel => {
-                true
-            }
+            Self::Disconnected(_)
+            | Self::Blocked(_)
+            | Self::TimedOut(_)
+            | Self::TooSlow
+            | Self::Cancelled
+            | Self::NoFreeChannel => true,
         }
     }
 

@@ -36,9 +36,16 @@ pub enum Refusal<'a> {
     UnknownExchangeType,
     /// A delivery stayed unsettled for longer than the consumer time-out (406).
     ConsumerTimeout,
-    /// Any other broken rule, such as a body that is too large or someone else's `user_id` (406).
+    /// A body is larger than the broker allows (406).
+    TooLarge {
+        /// The largest size that it allows, in bytes.
+        limit: usize,
+    },
+    /// Any other broken rule, such as someone else's `user_id` (406).
     PreconditionFailed,
-    /// The virtual host is missing or forbidden, or a limit is reached (530).
+    /// The user, the virtual host or the node has as many connections as it may (530).
+    ConnectionLimit,
+    /// The virtual host is missing or forbidden, or another limit is reached (530).
     NotAllowed,
     /// The broker has turned a deprecated feature off (541).
     Deprecated,
@@ -69,6 +76,10 @@ impl<'a> Refusal<'a> {
             406 | 503 if before_names.contains("exchange type") => Self::UnknownExchangeType,
             406 if before_names.starts_with("delivery acknowledgement on channel") => Self::ConsumerTimeout,
             406 => Self::inequivalent(sentence).unwrap_or(Self::PreconditionFailed),
+            406 => {
+                Self::inequivalent(sentence).or_else(|| Self::too_large(sentence)).unwrap_or(Self::PreconditionFailed)
+            }
+            530 if after_names.contains("connection limit (") => Self::ConnectionLimit,
             530 => Self::NotAllowed,
             541 if text.contains("deprecated") => Self::Deprecated,
             541 => Self::InternalError,
@@ -89,21 +100,38 @@ impl<'a> Refusal<'a> {
         })
     }
 
+    /// Reads "message size N is larger than configured max size M". At RabbitMQ's own limit, "configured" is left out.
+    fn too_large(sentence: &str) -> Option<Self> {
+        let (_, limit) = sentence.strip_prefix("message size ")?.rsplit_once(" max size ")?;
+        Some(Self::TooLarge { limit: limit.parse().ok()? })
+    }
+
     pub(crate) fn is_transient(self) -> bool {
-        matches!(self, Self::Forced | Self::InternalError | Self::LoginExpired)
+        matches!(self, Self::Forced | Self::InternalError | Self::LoginExpired | Self::ConnectionLimit)
     }
 }
 
 /// Whether a close is about who the user is, what it may do, or a limit that an operator has set.
 pub(crate) fn is_denial(code: u16, text: &str) -> bool {
     match Refusal::classify(code, text) {
-        Refusal::AccessRefused | Refusal::LoginExpired | Refusal::NotAllowed => true,
+        Refusal::AccessRefused | Refusal::LoginExpired | Refusal::ConnectionLimit | Refusal::NotAllowed => true,
         Refusal::PreconditionFailed => text.contains("queue limit in vhost") || text.contains("user_id property"),
         _ => false,
     }
 }
 
 impl BrokerError {
+    /// What a broker with this size limit answers to a larger body.
+    pub fn too_large(size: usize, limit: usize) -> Self {
+        let text = format!("PRECONDITION_FAILED - message size {size} is larger than configured max size {limit}");
+        Self::Refused { code: 406, text }
+    }
+
+    /// Whether a topic permission has refused a routing key. Other keys of that exchange may be allowed.
+    pub fn is_about_a_topic(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, text } if text.contains("to topic '"))
+    }
+
     /// Whether the broker closed a channel over this exchange, or under topic permissions over this routing key.
     pub fn is_about(&self, exchange: &str, routing_key: &str) -> bool {
         let Self::Refused { code: 403 | 404, text } = self else { return false };
@@ -111,7 +139,7 @@ impl BrokerError {
         if !text.contains(&format!("exchange '{exchange}'")) {
             return false;
         }
-        !text.contains("to topic '") || text.contains(&format!("to topic '{routing_key}'"))
+        !self.is_about_a_topic() || text.contains(&format!("to topic '{routing_key}'"))
     }
 }
 
@@ -135,7 +163,12 @@ mod tests {
             (403, &expired[..expired.len() - 40], LoginExpired),
             (503, "COMMAND_INVALID - unknown exchange type 'x-delayed-message'", UnknownExchangeType),
             (406, clash, Inequivalent { argument: "durable", ours: "'true'", existing: "'false'" }),
-            (406, "PRECONDITION_FAILED - message size 9 is larger than configured max size 8", PreconditionFailed),
+            (406, "PRECONDITION_FAILED - message size 9 is larger than configured max size 8", TooLarge { limit: 8 }),
+            (406, "PRECONDITION_FAILED - message size 9 is larger than max size 8", TooLarge { limit: 8 }),
+            (406, "PRECONDITION_FAILED - user_id property set to ' max size 8'", PreconditionFailed),
+            (530, "NOT_ALLOWED - connection refused: node connection limit (9) is reached", ConnectionLimit),
+            (530, "NOT_ALLOWED - access to vhost 'connection limit' refused for user 'u'", NotAllowed),
+            (530, "NOT_ALLOWED - vhost connection limit not found", NotAllowed),
             (541, "INTERNAL_ERROR - Feature `transient_nonexcl_queues` is deprecated.", Deprecated),
             (541, "INTERNAL_ERROR", InternalError),
         ] {

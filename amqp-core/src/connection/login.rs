@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, panic::AssertUnwindSafe, path::Path};
 
-use amqp_transport::{Connection, OpenError, OpenOptions};
+use amqp_transport::{Connection, OpenError, OpenOptions, Refusal};
 use futures::FutureExt;
 
 use crate::{Address, ConnectError, ConnectionSettings, Credentials, CredentialsProvider, RawChannel};
@@ -105,6 +105,9 @@ fn connect_error(error: OpenError, settings: &ConnectionSettings, options: &Open
     match error {
         OpenError::Unreachable(cause) => ConnectError::Unreachable { address, cause },
         OpenError::Tls(cause) => ConnectError::Tls { address, cause },
+        OpenError::Refused { code, text } if Refusal::classify(code, &text) == Refusal::ConnectionLimit => {
+            ConnectError::ConnectionLimit { address, text }
+        }
         OpenError::Refused { code, text } => ConnectError::Refused {
             address,
             username: options.username.clone(),

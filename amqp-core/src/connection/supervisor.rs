@@ -197,6 +197,7 @@ impl Supervisor {
         for address in &addresses {
             match open_connection(settings, address, self.role.as_str()).await {
                 Ok(opened) => return Ok(opened),
+                Err(ConnectError::Unreachable { .. }) if matches!(failure, ConnectError::ConnectionLimit { .. }) => {}
                 Err(error) if failure.is_transient() => failure = error,
                 Err(_) => {}
             }

@@ -29,6 +29,7 @@ pub(crate) async fn diagnose(error: ConnectError, settings: &ConnectionSettings,
             return Failure::new(Problem::Vhost, message);
         }
         ConnectError::Config(_) | ConnectError::PasswordFile { .. } => Problem::Usage,
+        ConnectError::ConnectionLimit { .. } => Problem::Refused,
         ConnectError::Tls { .. } => Problem::Tls,
         ConnectError::Unreachable { .. } => Problem::Unreachable,
         _ => Problem::Other,

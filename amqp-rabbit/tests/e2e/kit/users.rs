@@ -54,7 +54,8 @@ async fn any_name_works_in_a_url_and_debug_shows_no_password(rabbit: Rabbit) -> 
     assert!(!format!("{odd:?} {:?} {}", odd.config(), rabbit.report().await).contains(odd.password()));
 
     odd.set_limit(UserLimit::Connections, Some(0)).await;
-    assert_says(&rabbit.start(odd.app()).await.unwrap_err().to_string(), &["limit"]);
+    let impatient = odd.app().configure(|config| config.startup_timeout(Duration::ZERO));
+    assert_says(&rabbit.start(impatient).await.unwrap_err().to_string(), &["limit"]);
     odd.set_limit(UserLimit::Connections, None).await;
     rabbit.start(odd.app()).await?;
     Ok(())

@@ -45,6 +45,26 @@ async fn the_first_start_waits_for_the_broker_and_names_it_on_giving_up(rabbit: 
 }
 
 #[rabbit_test]
+async fn a_connection_limit_is_named_and_waited_out_at_the_start_and_after_a_cut(rabbit: Rabbit) -> Result<()> {
+    let shop = rabbit.user("shop", Permissions::all()).await;
+    let proxy = Proxy::start(shop.config()).await?;
+    shop.set_limit(UserLimit::Connections, Some(0)).await;
+    let waiting = tokio::spawn(RabbitTemplate::connect(proxy.config()));
+    let error = RabbitTemplate::connect(proxy.config().startup_timeout(Duration::ZERO)).await.unwrap_err();
+    assert!(matches!(error, ConnectError::ConnectionLimit { .. }) && error.is_transient(), "{error:?}");
+    assert_mentions(error, &["user connection limit (0)"]);
+    shop.set_limit(UserLimit::Connections, None).await;
+    let template = waiting.await??;
+
+    rabbit.set_limit(VhostLimit::Connections, Some(0)).await;
+    proxy.cut();
+    until(async || template.health().reason.is_some_and(|reason| reason.contains("at a connection limit"))).await;
+    let pending = template.convert_and_send("", "nobody", &1).allow_unroutable().enqueue().await;
+    rabbit.set_limit(VhostLimit::Connections, None).await;
+    Ok(pending.await?)
+}
+
+#[rabbit_test]
 async fn a_port_that_speaks_another_protocol_is_called_that(rabbit: Rabbit) -> Result<()> {
     let web_server = Proxy::relaying(rabbit.config(), async |mut client, _| {
         tokio::io::AsyncWriteExt::write_all(&mut client, b"HTTP/1.1 400 Bad Request\r\n\r\n").await?;

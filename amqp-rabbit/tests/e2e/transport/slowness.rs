@@ -41,6 +41,24 @@ async fn a_call_does_not_time_out_while_its_answer_waits_behind_deliveries(rabbi
 }
 
 #[rabbit_test]
+async fn a_pause_behind_a_backlog_ends_no_connection(rabbit: Rabbit) -> Result<()> {
+    let (direct, slow) = (connect(rabbit.config(), &["down"]).await?, slow_link(&rabbit).await?);
+    let (listener, mut seen) = recorder("down");
+    let config = slow.config().rpc_timeout(Duration::from_secs(2)).heartbeat(Duration::from_secs(1));
+    let app = RabbitApp::new(config).listener(listener).start().await?;
+    let (listener, mut events) = (app.listener("down").expect("no listener"), app.events());
+
+    direct.send_all((0..10).map(|_| direct.send("", "down", Message::new(vec![7; 20_000])))).await;
+    seen.next().await;
+    listener.pause().await;
+    assert!(app.admin().queue_info("down").await?.is_some());
+    while let Some(event) = cancel_after(1, events.recv()).await {
+        assert!(!matches!(event, Some(Event::Disconnected { .. })), "{event:?}");
+    }
+    Ok(app.shutdown().await?)
+}
+
+#[rabbit_test]
 async fn a_frame_that_takes_longer_than_two_heartbeats_ends_no_connection(rabbit: Rabbit) -> Result<()> {
     let direct = connect(rabbit.config(), &["down", "up"]).await?;
     let slow = slow_link(&rabbit).await?;
