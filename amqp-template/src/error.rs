@@ -38,7 +38,7 @@ pub enum SendError {
         /// The broker's reply text.
         text: String,
     },
-    /// It never left this process. It is safe to send again.
+    /// It is in no queue, so it is safe to send again.
     #[error("the message to exchange '{exchange}' with key '{routing_key}' was not sent: {cause}")]
     NotSent {
         /// Where it was to go.

@@ -2,8 +2,11 @@
 
 use std::{fmt, time::Duration};
 
-use amqp_core::{ConversionError, DeliveryMode, Message, MessagePostProcessor, TYPE_ID_HEADER, Value, time::deadline};
+use amqp_core::{
+    ConversionError, DeliveryMode, Message, MessagePostProcessor, TYPE_ID_HEADER, Value, time::LONGEST_WAIT,
+};
 use futures::{FutureExt, future::BoxFuture};
+use tokio::time::Instant;
 
 use crate::{
     PendingSend, RabbitTemplate, SendError,
@@ -54,9 +57,17 @@ impl SendBuilder {
     /// Gives the send its place in the order, without waiting for its outcome.
     ///
     /// It waits only while the window of unconfirmed sends is full, so a loop of these runs at the speed of the broker.
+    /// Its time-out starts now, so on a slow link prefer [`send_all`](RabbitTemplate::send_all). If this is cancelled,
+    /// nothing is sent.
     pub async fn enqueue(self) -> PendingSend {
+        self.enqueue_since(None).await
+    }
+
+    /// Its time-out starts at `start`, or else now.
+    pub(crate) async fn enqueue_since(self, start: Option<Instant>) -> PendingSend {
         let Self { template, draft, kind: () } = self;
-        let deadline = deadline(draft.timeout.unwrap_or(template.connections().config().template.send_timeout));
+        let timeout = draft.timeout.unwrap_or(template.connections().config().template.send_timeout);
+        let deadline = start.unwrap_or_else(Instant::now) + timeout.min(LONGEST_WAIT);
         let span = draft.span("producer");
         draft.submit(&template, &template.0.shared.publisher, deadline, span, None).await
     }

@@ -8,13 +8,23 @@ use std::{
 use amqp_core::{
     ConnectError, ConversionError, Message, RabbitAdmin, RabbitConfig, batch,
     connection::{ChannelPool, Connections},
+    time::deadline,
 };
 use amqp_transport::Channel;
 use serde::Serialize;
+use tokio::{
+    sync::RwLock,
+    time::{Instant, timeout_at},
+};
 
 use crate::{
-    Event, Events, Health, SendBuilder, SendError, callbacks::Runner, delay::Ladder, options::Options,
-    publisher::Publisher, rpc::Requests, status::EventBus,
+    Event, Events, Health, SendBuilder, SendError,
+    callbacks::Runner,
+    delay::Ladder,
+    options::Options,
+    publisher::{LookAhead, Publisher},
+    rpc::Requests,
+    status::EventBus,
 };
 
 /// Sends, receives and makes requests. Cheap to clone; clones share one connection and one order of sends.
@@ -50,6 +60,8 @@ pub(crate) struct Shared {
     pub(crate) ladder: Arc<Ladder>,
     pub(crate) receive_channels: ChannelPool<Arc<Channel>>,
     pub(crate) callback_runner: OnceLock<Runner>,
+    /// Each commit holds this for reading, so that a shutdown can wait for those under way.
+    pub(crate) may_commit: RwLock<bool>,
     events: EventBus,
 }
 
@@ -75,6 +87,7 @@ impl RabbitTemplate {
             ladder,
             receive_channels: ChannelPool::default(),
             callback_runner: OnceLock::new(),
+            may_commit: RwLock::new(true),
             events,
             connections,
         };
@@ -124,12 +137,16 @@ impl RabbitTemplate {
 
     /// Sends many in order, without waiting for one confirm before the next write, and gives each one's outcome.
     ///
-    /// If this is cancelled, the sends that were already taken from `sends` go on.
+    /// It takes sends up only as fast as the link carries them, and the time-out of each starts then. If this is
+    /// cancelled, the sends that were already taken up go on.
     pub async fn send_all(&self, sends: impl IntoIterator<Item = SendBuilder>) -> Vec<Result<(), SendError>> {
         let mut outcomes = Vec::new();
         let mut pending = std::collections::VecDeque::new();
+        let mut look_ahead = LookAhead::new(&self.0.shared.publisher);
         for send in sends {
-            pending.push_back(send.enqueue().await);
+            let body_size = send.draft.message.as_ref().map_or(0, |message| message.body.len());
+            let start = look_ahead.take_up(body_size).await;
+            pending.push_back(send.enqueue_since(start).await);
             // Collecting outcomes early frees what they hold.
             while let Some(outcome) = pending.front_mut().and_then(crate::PendingSend::try_outcome) {
                 outcomes.push(outcome);
@@ -143,21 +160,25 @@ impl RabbitTemplate {
     }
 
     /// Waits until every send so far has its outcome, and its callbacks have run. Do not call it from a callback.
+    ///
+    /// Later sends do not wait for it, and cancelling it has no effect on any send.
     pub async fn flush(&self) {
         let shared = &self.0.shared;
-        shared.publisher.flush().await;
+        tokio::join!(shared.publisher.flush(), shared.requests.flush());
         if let Some(runner) = shared.callback_runner.get() {
             runner.flush().await;
             shared.publisher.flush().await;
         }
     }
 
-    /// Flushes, then closes the connections of this template and all its clones. Later sends fail as not sent.
+    /// Flushes, then closes the connections of this template and all its clones. A send that another task makes
+    /// meanwhile is either confirmed or not sent, and later ones are not sent.
     ///
-    /// It waits at most the configured `send_timeout`. The template of an app is closed by the app's shutdown.
+    /// It waits at most the configured `send_timeout`. The template of an app is closed by the app's shutdown. If this is
+    /// cancelled, the template may refuse sends while its connections stay open.
     pub async fn close(&self) {
         let config = self.connections().config();
-        let _ = tokio::time::timeout(config.template.send_timeout, self.flush()).await;
+        self.finish_sends(deadline(config.template.send_timeout)).await;
         self.connections().close(config.connection.connect_timeout).await;
     }
 
@@ -184,6 +205,11 @@ pub trait SharedParts {
 
     /// Adds an event to every stream from [`RabbitTemplate::events`].
     fn emit(&self, event: Event);
+
+    /// Prepares for a close at `deadline`: flushes, has later sends fail as not sent, and flushes again.
+    ///
+    /// Returns whether every send has its outcome. If this is cancelled, later sends may fail all the same.
+    fn finish_sends(&self, deadline: Instant) -> impl Future<Output = bool> + Send;
 }
 
 impl SharedParts for RabbitTemplate {
@@ -193,6 +219,23 @@ impl SharedParts for RabbitTemplate {
 
     fn emit(&self, event: Event) {
         self.0.shared.events.emit(event);
+    }
+
+    async fn finish_sends(&self, deadline: Instant) -> bool {
+        let shared = &self.0.shared;
+        let publishers = [&shared.publisher, shared.direct_publisher()];
+        for publisher in publishers {
+            publisher.expect_close(deadline);
+        }
+        // Callbacks can still send during this flush. One stuck send must leave time for those that come meanwhile.
+        let half = deadline.saturating_duration_since(Instant::now()) / 2;
+        let _ = tokio::time::timeout(half, self.flush()).await;
+
+        for publisher in publishers {
+            publisher.refuse_new_sends();
+        }
+        let end_commits = async { *shared.may_commit.write().await = false };
+        timeout_at(deadline, futures::future::join(self.flush(), end_commits)).await.is_ok()
     }
 }
 

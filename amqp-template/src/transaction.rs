@@ -139,12 +139,17 @@ impl Transaction {
     /// The broker routes at the commit, so [`SendError::Unroutable`] means that the rest has been committed. It holds
     /// the first message that came back; the returns callback gets each.
     pub async fn commit(self) -> Result<(), SendError> {
+        let may_commit = self.template.0.shared.may_commit.read().await;
+        if !*may_commit {
+            return Err(self.error(Failure::Stopped(BrokerError::Closed)));
+        }
         if self.spoilt || !self.channel.is_open() {
             let cause =
                 BrokerError::Disconnected("the transaction lost its channel or a send, which rolled it back".into());
             return Err(self.error(Failure::Stopped(cause)));
         }
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
+        drop(may_commit);
         let mut outcome = Ok(());
         for returned in self.take_returns() {
             let unroutable = Err(SendError::Unroutable(Box::new(returned)));

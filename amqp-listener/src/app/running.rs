@@ -11,6 +11,8 @@ use crate::{AppHandle, ShutdownError, listener::Plan};
 /// How long the broker gets to answer the close: what is left until the deadline, within these bounds.
 const LEAST_GOODBYE: Duration = Duration::from_millis(100);
 const LONGEST_GOODBYE: Duration = Duration::from_secs(2);
+/// Sends that are under way get this long for their confirms, even if handlers have used up the time.
+const LEAST_FLUSH: Duration = Duration::from_millis(500);
 
 /// A started app. It has all the methods of [`AppHandle`]. Dropping it stops the listeners without waiting for them.
 #[derive(Debug)]
@@ -42,7 +44,8 @@ impl RunningApp {
     /// Stops new deliveries, lets running handlers finish, flushes confirms and acks, and closes the connections.
     ///
     /// At the configured `shutdown_timeout`, 25 s by default, handlers are cancelled. Whatever was not handled goes
-    /// back to its queue. If this is cancelled, the listeners still stop.
+    /// back to its queue. A send that another task makes meanwhile is either confirmed or not sent. If this is cancelled,
+    /// the listeners still stop.
     pub async fn shutdown(self) -> Result<(), ShutdownError> {
         let (template, started) = (self.template(), Instant::now());
         let connections = template.connections();
@@ -55,13 +58,14 @@ impl RunningApp {
             (!finished).then(|| container.plan.id.clone())
         });
         let unfinished: Vec<_> = futures::future::join_all(stops).await.into_iter().flatten().collect();
-        let flushed = tokio::time::timeout(timeout.saturating_sub(started.elapsed()), template.flush()).await;
+        let time_left = timeout.saturating_sub(started.elapsed());
+        let is_flushed = template.finish_sends(deadline(time_left.max(LEAST_FLUSH))).await;
         connections.close(timeout.saturating_sub(started.elapsed()).clamp(LEAST_GOODBYE, LONGEST_GOODBYE)).await;
 
         if !unfinished.is_empty() {
             return Err(ShutdownError::Unfinished(unfinished));
         }
-        flushed.map_err(|_| ShutdownError::Unconfirmed)
+        if is_flushed { Ok(()) } else { Err(ShutdownError::Unconfirmed) }
     }
 }
 

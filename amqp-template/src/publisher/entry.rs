@@ -1,12 +1,24 @@
 //! One send inside the publisher.
 
+use std::time::Duration;
+
 use amqp_core::BrokerError;
 use amqp_transport::Publication;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use crate::{Returned, SendError, delay, draft::Route, error::Failure, report::Report};
 
+/// The most time that is kept back for a confirm.
+const LONGEST_RESERVE: Duration = Duration::from_secs(3);
+
+/// When a send should have reached the broker, so that a tenth of its time is left for the confirm.
+pub(super) fn due_before(deadline: Instant, started: Instant) -> Instant {
+    deadline - LONGEST_RESERVE.min(deadline.saturating_duration_since(started) / 10)
+}
+
 pub(crate) struct Entry {
+    /// Its place among the publisher's sends.
+    pub(super) number: u64,
     pub(super) publication: Publication,
     /// Its `user_id` property, which the broker checks.
     pub(crate) user_id: Option<Box<str>>,
@@ -14,7 +26,14 @@ pub(crate) struct Entry {
     pub(crate) ladder_level: Option<u32>,
     /// Where the user sent it, if it is published to the ladder instead.
     pub(crate) destination: Option<Box<Route>>,
+    pub(super) started: Instant,
+    /// See [`due_before`].
+    pub(super) due: Instant,
     pub(super) deadline: Instant,
+    /// While it is unproven, it is to have a channel to itself, and no dry run.
+    pub(super) goes_alone: bool,
+    /// Where it ends on the [link](super::link), once it is written.
+    pub(super) position: u64,
     /// The correlation id of a request whose reply comes back on the channel that carries it.
     pub(crate) request: Option<String>,
     /// The return that came before its confirm.
@@ -32,11 +51,16 @@ pub(crate) struct Entry {
 impl Entry {
     pub(crate) fn new(publication: Publication, report: Report, deadline: Instant) -> Box<Self> {
         Box::new(Self {
+            number: 0,
             ladder_level: delay::level_of(publication.exchange()),
             publication,
             user_id: None,
             destination: None,
+            started: report.started,
+            due: due_before(deadline, report.started),
             deadline,
+            goes_alone: false,
+            position: 0,
             request: None,
             returned: None,
             retries: 0,
@@ -46,9 +70,12 @@ impl Entry {
         })
     }
 
+    pub(super) fn body_size(&self) -> usize {
+        self.publication.body().len()
+    }
+
     pub(super) fn timed_out(&self) -> BrokerError {
-        let started = self.report.as_ref().map_or(self.deadline, |report| report.started);
-        BrokerError::TimedOut(self.deadline - started)
+        BrokerError::TimedOut(self.deadline - self.started)
     }
 
     /// Tells its caller. `Ok` is the broker's ack, which a returned message gets too.

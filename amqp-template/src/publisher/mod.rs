@@ -3,8 +3,13 @@
 mod accepted;
 mod channel_state;
 mod channels;
+mod dry_run;
 mod engine;
 mod entry;
+mod link;
+mod look_ahead;
+mod markers;
+mod samples;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -13,20 +18,34 @@ use std::sync::Arc;
 
 use amqp_core::{BrokerError, connection::Connections};
 pub(crate) use entry::Entry;
+pub(crate) use look_ahead::LookAhead;
 use tokio::{
-    sync::{Semaphore, mpsc},
+    sync::{RwLock, Semaphore, mpsc, oneshot},
     time::Instant,
 };
 
 use crate::{delay::Ladder, error::Failure, rpc::Replies};
 
+/// What the publisher's task is told. It takes these in order.
+enum Command {
+    Send(Box<Entry>),
+    /// Answer once every send so far has its outcome.
+    Flush(oneshot::Sender<()>),
+    /// Answer with the link's capacity once every send so far is written or has failed.
+    UntilWritten(oneshot::Sender<u64>),
+    ExpectClose(Instant),
+    RefuseNewSends,
+}
+
 pub(crate) struct Publisher {
     connections: Connections,
-    inbox: mpsc::UnboundedSender<Box<Entry>>,
+    inbox: mpsc::UnboundedSender<Command>,
     /// One permit is one byte. A small message costs its share of the count limit, so one semaphore bounds both.
     window: Arc<Semaphore>,
     window_size: u32,
     least_cost: u32,
+    /// Each send that waits for room holds this for reading, so that a flush can take its place behind them.
+    waiting: RwLock<()>,
 }
 
 impl Publisher {
@@ -38,27 +57,57 @@ impl Publisher {
         let (inbox, entries) = mpsc::unbounded_channel();
         tokio::spawn(task::Task::new(connections.clone(), ladder, entries, replies));
         let window = Arc::new(Semaphore::new(window_size));
-        Self { connections, inbox, window, window_size: window_size as u32, least_cost }
+        Self { connections, inbox, window, window_size: window_size as u32, least_cost, waiting: RwLock::default() }
     }
 
     /// Returns once the send has its place in the order, or has failed for want of one.
     pub(crate) async fn submit(&self, mut entry: Box<Entry>) {
         let cost = u32::try_from(entry.publication.size()).unwrap_or(u32::MAX).clamp(self.least_cost, self.window_size);
         entry.permit = self.window.clone().try_acquire_many_owned(cost).ok();
-        if entry.permit.is_none() {
-            let wait = Box::pin(tokio::time::timeout_at(entry.deadline, self.window.clone().acquire_many_owned(cost)));
-            entry.permit = wait.await.ok().and_then(Result::ok);
+        if entry.permit.is_some() {
+            return self.hand_over(entry);
         }
-        if entry.permit.is_none() {
-            let cause = self.connections.publishing().obstacle().unwrap_or_else(|| entry.timed_out());
-            entry.finish(Err(Failure::Stopped(cause)), Instant::now());
-        } else if let Err(refused) = self.inbox.send(entry) {
-            refused.0.finish(Err(Failure::Stopped(BrokerError::Closed)), Instant::now());
+        let room = async { (self.waiting.read().await, self.window.clone().acquire_many_owned(cost).await) };
+        if let Ok((_waiting, Ok(permit))) = Box::pin(tokio::time::timeout_at(entry.deadline, room)).await {
+            entry.permit = Some(permit);
+            return self.hand_over(entry);
+        }
+        let cause = self.connections.publishing().obstacle().unwrap_or_else(|| entry.timed_out());
+        entry.finish(Err(Failure::Stopped(cause)), Instant::now());
+    }
+
+    fn hand_over(&self, entry: Box<Entry>) {
+        if let Err(mpsc::error::SendError(Command::Send(entry))) = self.inbox.send(Command::Send(entry)) {
+            entry.finish(Err(Failure::Stopped(BrokerError::Closed)), Instant::now());
         }
     }
 
-    /// Waits until every send that was submitted has its outcome. New ones wait behind it.
+    /// Waits until every send that was submitted has its outcome. New ones do not wait for it.
     pub(crate) async fn flush(&self) {
-        drop(self.window.acquire_many(self.window_size).await);
+        drop(self.waiting.write().await);
+        let (caller, flushed) = oneshot::channel();
+        self.tell(Command::Flush(caller));
+        let _ = flushed.await;
+    }
+
+    /// From now on, writes only what can be confirmed by `deadline`.
+    pub(crate) fn expect_close(&self, deadline: Instant) {
+        self.tell(Command::ExpectClose(deadline));
+    }
+
+    /// Has every later send fail as not sent.
+    pub(crate) fn refuse_new_sends(&self) {
+        self.tell(Command::RefuseNewSends);
+    }
+
+    async fn until_written(&self) -> u64 {
+        let (caller, written) = oneshot::channel();
+        self.tell(Command::UntilWritten(caller));
+        written.await.unwrap_or_default()
+    }
+
+    /// If the task has gone with its runtime, the command is dropped, which wakes whoever waits for it.
+    fn tell(&self, command: Command) {
+        let _ = self.inbox.send(command);
     }
 }

@@ -11,7 +11,7 @@ use tokio::{sync::watch, task::AbortHandle};
 
 use super::replies::{Replies, WayBack};
 
-pub(super) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
+pub(crate) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
 /// A reply is of use only to a caller in this process, so there is nothing for the broker to keep.
 async fn consume(channel: &Channel, queue: &str) -> Result<Consumer, BrokerError> {

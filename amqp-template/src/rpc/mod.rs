@@ -11,8 +11,8 @@ use std::{
 };
 
 use amqp_core::{BrokerError, Message, time::deadline};
-pub(crate) use consumers::DirectReplies;
-use consumers::{DIRECT_REPLY_TO, NamedReplies};
+use consumers::NamedReplies;
+pub(crate) use consumers::{DIRECT_REPLY_TO, DirectReplies};
 use futures::{
     FutureExt,
     future::{BoxFuture, Either, select},
@@ -28,6 +28,7 @@ use crate::{
     message_id,
     publisher::Publisher,
     receive::{Decode, as_message, as_value},
+    template::Shared,
     trace::record_error,
 };
 
@@ -51,6 +52,23 @@ pub(crate) struct Requests {
     /// Direct reply-to works only on the channel that consumes it, so requests have their own publisher.
     direct: OnceLock<Publisher>,
     named: Mutex<HashMap<String, NamedReplies>>,
+}
+
+impl Requests {
+    /// Waits until the broker has answered for every request so far. It does not wait for replies.
+    pub(crate) async fn flush(&self) {
+        if let Some(publisher) = self.direct.get() {
+            publisher.flush().await;
+        }
+    }
+}
+
+impl Shared {
+    /// The publisher of the requests that use direct reply-to.
+    pub(crate) fn direct_publisher(&self) -> &Publisher {
+        let Requests { replies, direct, .. } = &self.requests;
+        direct.get_or_init(|| Publisher::spawn(self.connections.clone(), self.ladder.clone(), Some(replies.clone())))
+    }
 }
 
 impl RabbitTemplate {
@@ -85,7 +103,7 @@ impl<R> SendBuilder<Reply<R>> {
     async fn request(self, span: &tracing::Span) -> Result<R, RequestError> {
         let Self { template, mut draft, kind: Reply(decode) } = self;
         let (shared, reply_queue) = (&template.0.shared, template.0.options.reply_queue.as_deref());
-        let Requests { replies, direct, named } = &shared.requests;
+        let Requests { replies, named, .. } = &shared.requests;
         let timeout = draft.timeout.unwrap_or(shared.connections.config().template.reply_timeout);
         let (deadline, id) = (deadline(timeout), message_id::next());
 
@@ -104,9 +122,7 @@ impl<R> SendBuilder<Reply<R>> {
                 waited.unwrap_or(Err(BrokerError::TimedOut(timeout))).map_err(RequestError::ReplyLost)?;
                 &shared.publisher
             }
-            None => direct.get_or_init(|| {
-                Publisher::spawn(shared.connections.clone(), shared.ladder.clone(), Some(replies.clone()))
-            }),
+            None => shared.direct_publisher(),
         };
         let sent = draft.submit(&template, publisher, deadline, span.clone(), Some(id)).await;
 

@@ -1,7 +1,7 @@
 //! The requests that await a reply, by correlation id.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -17,8 +17,9 @@ type Answer = Result<Message, BrokerError>;
 /// Stands for the channel that a direct reply has to come back on. Its clones count the replies expected there.
 pub(super) type WayBack = Arc<()>;
 
+/// Ordered, so that callers who fail together are woken in the same order in every run.
 #[derive(Default)]
-pub(crate) struct Replies(Mutex<HashMap<String, Caller>>);
+pub(crate) struct Replies(Mutex<BTreeMap<String, Caller>>);
 
 struct Caller {
     answer: oneshot::Sender<Answer>,
@@ -54,7 +55,7 @@ impl Replies {
     }
 
     fn fail(&self, cause: &BrokerError, is_lost: impl Fn(&Caller) -> bool) {
-        for (_, caller) in self.0.lock().extract_if(|_, caller| is_lost(caller)) {
+        for (_, caller) in self.0.lock().extract_if(.., |_, caller| is_lost(caller)) {
             let _ = caller.answer.send(Err(cause.clone()));
         }
     }

@@ -186,6 +186,59 @@ async fn a_retry_that_cannot_leave_is_still_unknown(rabbit: Rabbit, broker: Brok
 }
 
 #[rabbit_test]
+async fn a_send_that_arrived_before_its_exchange_was_deleted_is_not_called_refused_or_not_sent(
+    rabbit: Rabbit,
+    broker: Broker,
+) -> Result<()> {
+    let template = connect(rabbit.config(), &["orders"]).await?;
+    rabbit.admin().declare(fanout("doomed")).await?;
+    template.convert_and_send("doomed", "", &0).await?;
+    template.convert_and_send("", "orders", &0).await?;
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let mut pending = vec![template.convert_and_send("doomed", "", &1).enqueue().await];
+    pending.extend(enqueue(&template, 1..2).await);
+    until_depth(&template, "orders", 2).await;
+    // Only sends of one moment cannot be told apart.
+    tokio::time::sleep(BRIEF / 4).await;
+
+    rabbit.admin().delete_exchange("doomed").await?;
+    pending.push(template.convert_and_send("doomed", "", &2).enqueue().await);
+    assert_eq!(verdicts(pending).await, ["unknown", "unknown", "404"]);
+    assert_eq!(drain::<u32>(&template, "orders").await?, [0, 1]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_flush_that_waits_for_a_slow_confirm_holds_up_no_new_send(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = connect(rabbit.config().send_timeout(PATIENCE * 2), &["orders"]).await?;
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let mut pending = enqueue(&template, 0..1).await;
+    let mut flush = std::pin::pin!(template.flush());
+    assert_eq!(cancel_after(10, &mut flush).await, None);
+
+    pending.extend(soon(enqueue(&template, 1..3)).await);
+    until_depth(&template, "orders", 3).await;
+    assert_eq!(cancel_after(10, &mut flush).await, None);
+    broker.set_confirm_mode(ConfirmMode::Normal).await;
+    soon(flush).await;
+    assert_eq!(verdicts(pending).await, ["ok"; 3]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn withheld_confirms_are_not_taken_for_a_slow_link(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = connect(rabbit.config().send_timeout(PATIENCE * 2), &["orders"]).await?;
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let sends = (0..100).map(|_| template.send("", "orders", Message::new(vec![0; 100_000])));
+    let release = async {
+        until_depth(&template, "orders", 100).await;
+        broker.set_confirm_mode(ConfirmMode::Normal).await;
+    };
+    let (outcomes, ()) = tokio::join!(template.send_all(sends), release);
+    Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
+}
+
+#[rabbit_test]
 async fn under_an_alarm_a_send_and_a_close_end_by_their_deadlines(rabbit: Rabbit, broker: Broker) -> Result<()> {
     let template = connect(rabbit.config(), &["orders"]).await?;
     let first = block(&broker, &template).await;
@@ -248,7 +301,8 @@ async fn a_send_does_not_change_channel_ahead_of_pending_confirms(rabbit: Rabbit
     broker.set_confirm_mode(ConfirmMode::Withhold).await;
     let started = std::time::Instant::now();
     let mut pending = enqueue(&template, 0..1).await;
-    pending.push(template.convert_and_send("", "orders", &vec![0_u8; 1000]).enqueue().await);
+    // It is too large for a dry run, so it needs a channel to itself.
+    pending.push(template.convert_and_send("", "orders", &vec![0_u8; 1 << 20]).enqueue().await);
     until_depth(&template, "orders", 2).await;
     assert!(started.elapsed() >= Duration::from_secs(1), "the larger send did not wait for the confirm");
     broker.set_confirm_mode(ConfirmMode::Normal).await;

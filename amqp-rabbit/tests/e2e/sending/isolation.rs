@@ -90,6 +90,34 @@ async fn oversized_bodies_fail_alone(rabbit: Rabbit, _: Broker) -> Result<()> {
     only_the_bad_fail(&template, "406", || template.send("", "good", Message::new(vec![0; 4097]))).await
 }
 
+#[rabbit_test(broker = Broker::builder().max_message_size(5000))]
+async fn bodies_that_grow_past_an_odd_limit_fail_from_there_on(rabbit: Rabbit, _: Broker) -> Result<()> {
+    let template = connect(rabbit.config(), &["good"]).await?;
+    let send = |size| template.send("", "good", Message::new(vec![0; size]));
+    for (size, outcome) in (4800..5200).zip(template.send_all((4800..5200).map(send)).await) {
+        assert_eq!(verdict(&outcome), if size <= 5000 { "ok" } else { "406" }, "size {size}");
+    }
+    assert_eq!(depth(&template, "good").await, 201);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn once_a_topic_permission_has_refused_a_key_other_refused_keys_fail_alone(rabbit: Rabbit) -> Result<()> {
+    let shop = rabbit.user("shop", Permissions::all()).await;
+    shop.set_topic_permissions(TopicPermissions::on("amq.topic").write("^shop")).await;
+    let template = connect(shop.config(), &["good"]).await?;
+    rabbit.admin().declare(BindingBuilder::bind("good").to("amq.topic").with("#")).await?;
+    assert_eq!(verdict(&template.convert_and_send("amq.topic", "bank", &0).await), "403");
+
+    let send =
+        |n| template.convert_and_send("amq.topic", format!("{}.{n}", if n % 4 == 1 { "bank" } else { "shop" }), &n);
+    for (number, outcome) in template.send_all((0..40).map(send)).await.iter().enumerate() {
+        assert_eq!(verdict(outcome), if number % 4 == 1 { "403" } else { "ok" }, "send {number}: {outcome:?}");
+    }
+    assert_eq!(drain::<u32>(&template, "good").await?, Vec::from_iter((0..40).filter(|n| n % 4 != 1)));
+    Ok(())
+}
+
 #[rabbit_test]
 async fn a_header_of_200_kb_or_a_key_of_300_bytes_fails_that_send_alone(rabbit: Rabbit) -> Result<()> {
     let template = connect(rabbit.config(), &["good"]).await?;

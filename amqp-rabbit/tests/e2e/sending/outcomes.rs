@@ -164,8 +164,11 @@ async fn a_timeout_of_duration_max_means_no_deadline(rabbit: Rabbit) -> Result<(
 async fn a_backlog_to_a_quorum_queue_is_not_overtaken_on_a_new_channel(rabbit: Rabbit) -> Result<()> {
     let template = rabbit.template();
     template.admin().declare(QueueBuilder::durable("ordered").quorum()).await?;
-    // Each longer body goes out on a channel with nothing pending.
-    let body = |number: usize| format!("{number:0width$}", width = 600 + number / 300);
+    // Each body that is too large for a dry run goes out on a channel with nothing pending.
+    let body = |number: usize| {
+        let zeros = if number % 600 == 299 { 4 << (20 + number / 1200) } else { 600 + number / 300 };
+        format!("{}{number}", "0".repeat(zeros))
+    };
     let outcomes = template.send_all((0..1800).map(|n| template.convert_and_send("", "ordered", &body(n)))).await;
     outcomes.into_iter().collect::<Result<(), _>>()?;
     until_depth(&template, "ordered", 1800).await;

@@ -1,6 +1,9 @@
 //! The engine's decisions, with no socket, task or clock.
 
-use std::{collections::BTreeSet, task::Poll, time::Duration};
+mod proofs;
+mod slow_link;
+
+use std::{assert_matches, collections::BTreeSet, task::Poll, time::Duration};
 
 use amqp_core::{BrokerError, Message, RetryPolicy, wire};
 use amqp_transport::{Notice, Return};
@@ -9,7 +12,8 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{
     Entry,
     channel_state::ChannelId,
-    engine::{Answer, Channels, Engine, Request},
+    engine::{Answer, Channels, Checkpoint, Engine, Request},
+    markers::Markers,
 };
 use crate::{PendingSend, SendError, report::Report};
 
@@ -47,6 +51,7 @@ struct Rig {
     channels: FakeChannels,
     now: Instant,
     sends: Vec<PendingSend>,
+    markers: Markers,
 }
 
 impl Rig {
@@ -57,6 +62,7 @@ impl Rig {
             channels: Default::default(),
             now: Instant::now(),
             sends: Vec::new(),
+            markers: Markers::default(),
         };
         rig.send("known", "first");
         rig.open(1);
@@ -76,7 +82,9 @@ impl Rig {
         let span = tracing::Span::none();
         let report = Report { callbacks: None, correlation: None, caller, started: self.now, span };
         let publication = wire::encode(exchange, key, message, true).unwrap();
-        self.engine.submit(Entry::new(publication, report, self.now + TIMEOUT));
+        let mut entry = Entry::new(publication, report, self.now + TIMEOUT);
+        entry.number = self.markers.on_send();
+        self.engine.submit(entry);
         self.sends.push(PendingSend(pending));
     }
 
@@ -84,27 +92,49 @@ impl Rig {
         self.engine.advance(&mut self.channels, self.now)
     }
 
-    /// Expects `request`, and answers it.
     #[track_caller]
-    fn answer(&mut self, request: Request, answer: Answer) {
-        assert_eq!(self.advance(), Some(request));
-        self.engine.on_answer(answer, self.now);
+    fn opened(&mut self, opened: Result<ChannelId, BrokerError>) {
+        assert_matches!(self.advance(), Some(Request::OpenChannel));
+        self.engine.on_answer(Answer::Opened(opened), self.now);
     }
 
     #[track_caller]
     fn open(&mut self, id: ChannelId) {
-        self.answer(Request::OpenChannel, Answer::Opened(Ok(id)));
+        self.opened(Ok(id));
+    }
+
+    /// Expects the request for a round trip.
+    #[track_caller]
+    fn checkpoint(&mut self, id: ChannelId) -> Checkpoint {
+        match self.advance() {
+            Some(Request::RoundTrip(checkpoint)) if checkpoint.channel == id => checkpoint,
+            other => panic!("{other:?} is no round trip on channel {id}"),
+        }
     }
 
     #[track_caller]
     fn round_trip(&mut self, id: ChannelId) {
-        self.answer(Request::RoundTrip(id), Answer::RoundTrip(id, Ok(())));
+        let checkpoint = self.checkpoint(id);
+        self.engine.on_answer(Answer::RoundTrip(checkpoint, Ok(())), self.now);
+    }
+
+    /// Expects a dry run that gets no answer, so that the next send has to go alone.
+    #[track_caller]
+    fn fail_dry_run(&mut self) {
+        assert_matches!(self.advance(), Some(Request::DryRun { .. }));
+        self.engine.on_answer(Answer::DryRun(Vec::new()), self.now);
+    }
+
+    #[track_caller]
+    fn restore_ladder(&mut self, level: u32, answer: Answer) {
+        assert_matches!(self.advance(), Some(Request::RestoreLadder(asked)) if asked == level);
+        self.engine.on_answer(answer, self.now);
     }
 
     /// What has been written since the last call, as `channel:key`.
     #[track_caller]
     fn writes(&mut self) -> Vec<String> {
-        assert_eq!(self.advance(), None);
+        assert_matches!(self.advance(), None);
         self.channels.written.drain(..).map(|(id, key)| format!("{id}:{key}")).collect()
     }
 
@@ -170,18 +200,19 @@ fn a_return_is_blamed_on_the_send_that_it_is_even_among_twins() {
 }
 
 #[test]
-fn an_unproven_send_waits_for_the_confirms_before_it_and_nothing_is_written_behind_it() {
+fn a_send_that_goes_alone_waits_for_the_confirms_before_it_and_nothing_is_written_behind_it() {
     let mut rig = Rig::new(None);
     rig.send("known", "a");
     rig.send("new", "b");
     rig.send("known", "c");
+    rig.fail_dry_run();
     rig.round_trip(1);
     assert_eq!(rig.writes(), ["1:a"]);
 
     rig.confirm(1, 2..=2, true);
-    assert_eq!(rig.advance(), Some(Request::RoundTrip(1)));
+    let checkpoint = rig.checkpoint(1);
     assert_eq!(rig.writes(), ["1:b"]);
-    rig.engine.on_answer(Answer::RoundTrip(1, Ok(())), rig.now);
+    rig.engine.on_answer(Answer::RoundTrip(checkpoint, Ok(())), rig.now);
     rig.send("new", "d");
     assert_eq!(rig.writes(), ["1:c", "1:d"]);
 }
@@ -192,12 +223,14 @@ fn a_channel_whose_confirms_have_stopped_holds_the_next_up_for_a_second_and_only
     rig.send("known", "a");
     rig.send("new", "b");
     rig.send("newer", "c");
+    rig.fail_dry_run();
     rig.round_trip(1);
     assert_eq!(rig.writes(), ["1:a"]);
 
     rig.pass(Duration::from_secs(1));
     rig.open(2);
     rig.round_trip(2);
+    rig.fail_dry_run();
     rig.open(3);
     assert_eq!(rig.writes(), ["2:b", "3:c"]);
 }
@@ -230,9 +263,58 @@ fn sends_that_were_discarded_behind_a_refusal_are_written_again_before_later_one
 
     rig.close(1, 404, "NOT_FOUND - no exchange 'doomed' in vhost '/'");
     rig.open(2);
-    rig.round_trip(2);
+    rig.dry_run(usize::MAX, |_| ());
     assert_eq!(rig.writes(), ["2:behind", "2:later"]);
     assert_eq!(rig.outcomes(), ["ok", "unknown", "refused", "open", "open"]);
+}
+
+#[test]
+fn a_send_between_two_that_may_be_the_refused_one_is_never_called_not_sent() {
+    let mut rig = Rig::new(None);
+    rig.send("doomed", "proof");
+    rig.writes();
+    rig.confirm(1, 2..=2, true);
+    for (exchange, key) in [("doomed", "a"), ("known", "between"), ("doomed", "b"), ("known", "behind")] {
+        rig.send(exchange, key);
+    }
+    rig.writes();
+    rig.close(1, 404, "NOT_FOUND - no exchange 'doomed' in vhost '/'");
+    rig.pass(TIMEOUT);
+    assert_eq!(rig.outcomes(), ["ok", "refused", "unknown", "refused", "not_sent"]);
+}
+
+#[test]
+fn a_send_that_has_passed_its_deadline_may_be_the_refused_one_too() {
+    let mut rig = Rig::new(None);
+    rig.send("doomed", "proof");
+    rig.writes();
+    rig.confirm(1, 2..=2, true);
+    rig.send("doomed", "a");
+    rig.send("known", "between");
+    rig.now -= TIMEOUT / 2;
+    rig.send("doomed", "hasty");
+    rig.now += TIMEOUT / 2;
+    rig.writes();
+    rig.pass(TIMEOUT / 2);
+    rig.close(1, 404, "NOT_FOUND - no exchange 'doomed' in vhost '/'");
+    rig.pass(TIMEOUT);
+    assert_eq!(rig.outcomes(), ["ok", "refused", "unknown", "unknown"]);
+}
+
+#[test]
+fn a_flush_waits_for_each_send_before_it_and_for_none_behind_it() {
+    let mut markers = Markers::default();
+    let (first, second) = (markers.on_send(), markers.on_send());
+    let (caller, mut flushed) = oneshot::channel();
+    markers.add_flush(caller);
+    let later = markers.on_send();
+    markers.on_send();
+
+    markers.on_outcome(later);
+    markers.on_outcome(second);
+    assert!(flushed.try_recv().is_err());
+    markers.on_outcome(first);
+    assert!(flushed.try_recv().is_ok());
 }
 
 #[test]
@@ -244,7 +326,8 @@ fn a_confirm_from_before_a_deletion_proves_nothing() {
     rig.confirm(1, 2..=2, true);
     rig.send("doomed", "b");
     rig.send("doomed", "c");
-    assert_eq!(rig.advance(), Some(Request::RoundTrip(1)), "b has to have the channel to itself");
+    rig.checkpoint(1);
+    assert_eq!(rig.writes(), ["1:b"], "b has to have the channel to itself");
 }
 
 #[test]
@@ -276,8 +359,40 @@ fn at_the_deadline_a_written_send_is_unknown_and_an_unwritten_one_is_not_sent() 
 
     // The late confirm must not be taken for the next send's, so that goes on another channel.
     rig.send("known", "next");
-    assert_eq!(rig.advance(), Some(Request::OpenChannel));
+    assert_matches!(rig.advance(), Some(Request::OpenChannel));
     assert_eq!(rig.channels.closed, [1]);
+}
+
+#[test]
+fn sends_that_time_out_in_one_queue_do_not_hold_up_those_to_others() {
+    let mut rig = Rig::new(None);
+    rig.send("known", "stuck");
+    rig.now += TIMEOUT / 2;
+    rig.send("known", "also stuck");
+    rig.send("known", "a");
+    rig.writes();
+    rig.confirm(1, 4..=4, true);
+    rig.pass(TIMEOUT / 2);
+    assert_eq!(rig.outcomes(), ["unknown", "open", "ok"]);
+
+    rig.send("known", "b");
+    assert_eq!(rig.writes(), ["1:b"]);
+}
+
+#[test]
+fn a_channel_that_has_long_been_silent_is_left_without_a_wait() {
+    let mut rig = Rig::new(None);
+    rig.send("known", "stuck");
+    rig.now += TIMEOUT / 2;
+    rig.send("known", "also stuck");
+    rig.writes();
+    rig.pass(TIMEOUT / 2);
+
+    rig.send("known", "a");
+    rig.advance();
+    rig.pass(Duration::ZERO);
+    rig.open(2);
+    assert_eq!(rig.writes(), ["2:a"]);
 }
 
 #[test]
@@ -311,6 +426,7 @@ fn a_channel_that_replies_have_yet_to_come_back_on_is_neither_risked_nor_closed(
     let mut rig = Rig::new(None);
     rig.channels.awaiting_replies.insert(1);
     rig.send("new", "a");
+    rig.fail_dry_run();
     rig.open(2);
     rig.engine.retire(1);
     assert_eq!(rig.writes(), ["2:a"]);
@@ -325,16 +441,17 @@ fn a_channel_that_replies_have_yet_to_come_back_on_is_neither_risked_nor_closed(
 fn a_delayed_send_waits_for_its_ladder_in_each_epoch_and_fails_alone_without_it() {
     let mut rig = Rig::new(None);
     rig.send("amqp-rabbit.delay.03", "a");
-    rig.answer(Request::RestoreLadder(3), Answer::Interrupted);
-    rig.answer(Request::RestoreLadder(3), Answer::Ladder(3, Ok(())));
+    rig.restore_ladder(3, Answer::LadderInterrupted);
+    rig.restore_ladder(3, Answer::Ladder(3, Ok(())));
     assert_eq!(rig.writes(), ["1:a"]);
     rig.confirm(1, 2..=2, true);
 
     rig.engine.on_epoch(1);
     rig.send("amqp-rabbit.delay.03", "b");
     rig.send("known", "c");
-    rig.answer(Request::RestoreLadder(3), Answer::Ladder(3, Err(BrokerError::TimedOut(TIMEOUT))));
-    assert_eq!(rig.writes(), ["1:c"]);
+    assert_matches!(rig.advance(), Some(Request::RestoreLadder(3)));
+    assert_eq!(rig.writes(), ["1:c"], "a send with no delay does not wait for the ladder");
+    rig.engine.on_answer(Answer::Ladder(3, Err(BrokerError::TimedOut(TIMEOUT))), rig.now);
     assert_eq!(rig.outcomes(), ["ok", "not_sent", "open"]);
 }
 
@@ -343,9 +460,9 @@ fn opening_a_channel_is_tried_again_until_the_template_is_shut_down() {
     let mut rig = Rig::new(None);
     rig.close(1, 320, "CONNECTION_FORCED");
     rig.send("known", "a");
-    rig.answer(Request::OpenChannel, Answer::Opened(Err(BrokerError::NoFreeChannel)));
-    assert_eq!(rig.advance(), None);
+    rig.opened(Err(BrokerError::NoFreeChannel));
+    assert_matches!(rig.advance(), None);
     rig.pass(Duration::from_millis(5));
-    rig.answer(Request::OpenChannel, Answer::Opened(Err(BrokerError::Closed)));
+    rig.opened(Err(BrokerError::Closed));
     assert_eq!(rig.outcomes(), ["not_sent"]);
 }

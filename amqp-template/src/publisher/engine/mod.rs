@@ -1,8 +1,11 @@
 //! The publisher's decisions: which send is written where, and what its outcome is. This does no I/O, and is given the
 //! time.
 //!
-//! Sends are written in the order they came, always on the last channel. They move to another channel only when an
-//! [unproven](super::accepted) send needs one to itself, or the last one is retired.
+//! This file has the state and what comes in. [`writing`] has what goes out, and [`proving`] deals with the sends that
+//! the broker might refuse.
+
+mod proving;
+mod writing;
 
 use std::{collections::VecDeque, task::Poll, time::Duration};
 
@@ -14,13 +17,15 @@ use super::{
     Entry,
     accepted::Accepted,
     channel_state::{ChannelId, ChannelState},
+    dry_run::Verdict,
+    entry::due_before,
+    link::{Link, Measure},
+    samples::Sample,
 };
 use crate::{Returned, error::Failure};
 
 /// How soon a stalled queue looks for a channel again, and the least time between two searches for overdue sends.
 const TICK: Duration = Duration::from_millis(5);
-/// How long a channel may go without a confirm before sends stop waiting for it to empty.
-const CONFIRM_WAIT: Duration = Duration::from_secs(1);
 
 /// The open channels, as the engine sees them.
 pub(super) trait Channels {
@@ -33,27 +38,46 @@ pub(super) trait Channels {
     fn close(&mut self, id: ChannelId);
 }
 
-/// What the engine needs before it can write more. There is one at a time, and it is owed an [`Answer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A call to the broker. It is to be started before the engine advances again, and is owed an [`Answer`].
+#[derive(Debug)]
 pub(super) enum Request {
     OpenChannel,
-    RoundTrip(ChannelId),
+    RoundTrip(Checkpoint),
+    DryRun {
+        samples: Vec<Sample>,
+        max_channels: usize,
+    },
     /// Make sure of the delay ladder up to this level.
     RestoreLadder(u32),
 }
 
 pub(super) enum Answer {
     Opened(Result<ChannelId, BrokerError>),
-    RoundTrip(ChannelId, Result<(), BrokerError>),
+    RoundTrip(Checkpoint, Result<(), BrokerError>),
+    DryRun(Vec<Verdict>),
     Ladder(u32, Result<(), BrokerError>),
-    /// The connection was lost on the way, so the request is to be made again.
-    Interrupted,
+    /// The connection was lost on the way, so the ladder is to be asked for again.
+    LadderInterrupted,
+}
+
+/// The place of a round trip. Its answer shows that all before it has arrived, and that its channel has refused nothing.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Checkpoint {
+    pub(super) channel: ChannelId,
+    /// The number of the channel's last publish before it.
+    published: u64,
+    measure: Measure,
 }
 
 /// Why the head of the queue is not written.
 #[derive(Clone, Copy)]
 enum Wait {
-    ForAnswer,
+    ForChannel,
+    /// For a dry run that began in this epoch, when `last` was the highest number of a send.
+    ForDryRun {
+        epoch: u64,
+        last: u64,
+    },
     /// For a channel to have no unconfirmed sends left. It had this many at the start.
     ForConfirms {
         channel: ChannelId,
@@ -68,36 +92,49 @@ pub(super) struct Engine {
     max_channels: usize,
     /// The sends that are not written yet, in order.
     queue: VecDeque<Box<Entry>>,
+    /// The delayed sends that wait for the ladder. A delay gives up a send's place, so the others go ahead.
+    awaiting_ladder: VecDeque<Box<Entry>>,
     /// The sends that wait for their retry, each with its time.
     retrying: Vec<(Instant, Box<Entry>)>,
     channels: Vec<ChannelState>,
     wait: Option<Wait>,
+    link: Link,
     accepted: Accepted,
+    /// The broker has refused a real send since the last dry run, so more of its kind may wait.
+    has_seen_refusal: bool,
+    /// The broker has ended a connection over one channel too many, so none is opened for a dry run.
+    is_short_of_channels: bool,
     /// How many levels of the delay ladder are known to exist.
     ladder_levels: u32,
-    /// The epoch of the connections that `accepted` and `ladder_levels` are true of.
+    /// While the ladder is being restored, the epoch in which that began.
+    ladder_epoch: Option<u64>,
+    /// The epoch of the connections that `link`, `accepted` and `ladder_levels` are true of.
     epoch: u64,
-    /// The epoch in which the latest request was made.
-    request_epoch: u64,
+    /// When the last send has to reach the broker, once a shutdown has begun.
+    all_due: Option<Instant>,
     /// No deadline or retry is due before this.
     next_due: Option<Instant>,
     finished: Vec<(Box<Entry>, Result<(), Failure>)>,
 }
 
-/// What comes in.
 impl Engine {
     pub(super) fn new(retry: Option<RetryPolicy>, max_channels: usize) -> Self {
         Self {
             retry,
             max_channels,
             queue: VecDeque::new(),
+            awaiting_ladder: VecDeque::new(),
             retrying: Vec::new(),
             channels: Vec::new(),
             wait: None,
+            link: Link::new(),
             accepted: Accepted::default(),
+            has_seen_refusal: false,
+            is_short_of_channels: false,
             ladder_levels: 0,
+            ladder_epoch: None,
             epoch: 0,
-            request_epoch: 0,
+            all_due: None,
             next_due: None,
             finished: Vec::new(),
         }
@@ -108,11 +145,17 @@ impl Engine {
         self.queue.push_back(entry);
     }
 
+    /// The connection will be closed at `deadline`, so what cannot be confirmed by then is not to be written.
+    pub(super) fn expect_close(&mut self, deadline: Instant, now: Instant) {
+        self.all_due = Some(due_before(deadline, now));
+    }
+
     /// After a reconnect or a deletion, what the broker had and accepted has to be seen again.
     pub(super) fn on_epoch(&mut self, epoch: u64) {
         if epoch != self.epoch {
             self.epoch = epoch;
-            self.accepted = Accepted::default();
+            self.link.forget();
+            self.accepted.forget();
             self.ladder_levels = 0;
             self.channels.iter_mut().for_each(|channel| channel.is_proof_stale = true);
         }
@@ -120,15 +163,19 @@ impl Engine {
 
     pub(super) fn on_notice(&mut self, id: ChannelId, notice: Notice, now: Instant) {
         let Some(channel) = find(&mut self.channels, id) else { return };
+        channel.active_at = now;
         match notice {
             Notice::Returned(returned) => channel.on_return(Returned::decode(*returned)),
             Notice::Confirmed { numbers, ack: true } => {
-                let acked = channel.on_confirm(numbers, &mut self.accepted);
-                self.finished.extend(acked.map(|entry| (entry, Ok(()))));
+                for entry in channel.on_confirm(numbers, &mut self.accepted) {
+                    self.link.on_confirm(entry.position);
+                    self.finished.push((entry, Ok(())));
+                }
             }
             Notice::Confirmed { numbers, ack: false } => {
                 let nacked: Vec<_> = channel.on_confirm(numbers, &mut self.accepted).collect();
                 for entry in nacked {
+                    self.link.on_confirm(entry.position);
                     self.retry_or_fail(entry, Failure::Nacked, now);
                 }
             }
@@ -142,11 +189,13 @@ impl Engine {
             self.retry_or_fail(entry, Failure::Unknown(cause.clone()), now);
         }
         for entry in aftermath.refused {
+            self.has_seen_refusal = true;
             self.fail(entry, Failure::Stopped(cause.clone()));
         }
         for entry in aftermath.discarded.into_iter().rev() {
             self.queue.push_front(entry);
         }
+        self.refuse_oversized(cause);
     }
 
     /// Has a channel take no more sends.
@@ -157,24 +206,49 @@ impl Engine {
     }
 
     pub(super) fn on_answer(&mut self, answer: Answer, now: Instant) {
-        self.wait = None;
         match answer {
-            Answer::Opened(Ok(id)) => self.channels.push(ChannelState::new(id)),
-            Answer::Opened(Err(cause)) if cause.is_transient() => self.wait = Some(Wait::Until(now + TICK)),
-            Answer::Opened(Err(cause)) => self.fail_queued(|_| true, |_| cause.clone()),
-            Answer::RoundTrip(id, Ok(())) => {
-                if let Some(channel) = find(&mut self.channels, id) {
-                    channel.on_round_trip(&mut self.accepted);
+            Answer::Opened(opened) => self.on_opened(opened, now),
+            Answer::RoundTrip(checkpoint, Ok(())) => {
+                self.link.finish_measure(checkpoint.measure, now);
+                if let Some(channel) = find(&mut self.channels, checkpoint.channel) {
+                    channel.active_at = now;
+                    channel.on_accepted(checkpoint.published, &mut self.accepted);
                 }
             }
-            Answer::RoundTrip(id, Err(_)) => self.retire(id),
-            Answer::Ladder(_, Ok(())) if self.request_epoch != self.epoch => {}
-            Answer::Ladder(level, Ok(())) => self.ladder_levels = level + 1,
-            // In a ladder with a level missing they would come early.
-            Answer::Ladder(level, Err(cause)) => {
-                self.fail_queued(|entry| entry.ladder_level >= Some(level), |_| cause.clone());
+            Answer::RoundTrip(checkpoint, Err(_)) => {
+                self.link.abandon_measure(checkpoint.measure);
+                self.retire(checkpoint.channel);
             }
-            Answer::Interrupted => {}
+            Answer::DryRun(verdicts) => self.on_dry_run(verdicts),
+            Answer::Ladder(level, restored) => self.on_ladder(level, restored),
+            Answer::LadderInterrupted => self.end_ladder_wait(),
+        }
+    }
+
+    fn on_opened(&mut self, opened: Result<ChannelId, BrokerError>, now: Instant) {
+        self.wait = None;
+        match opened {
+            Ok(id) => self.channels.push(ChannelState::new(id, now)),
+            Err(cause) if cause.is_transient() => self.wait = Some(Wait::Until(now + TICK)),
+            Err(cause) => self.fail_queued(|_| true, |_| cause.clone()),
+        }
+    }
+
+    fn on_ladder(&mut self, level: u32, restored: Result<(), BrokerError>) {
+        let is_current = self.ladder_epoch == Some(self.epoch);
+        self.end_ladder_wait();
+        match restored {
+            Ok(()) if is_current => self.ladder_levels = level + 1,
+            Ok(()) => {}
+            // In a ladder with a level missing they would come early.
+            Err(cause) => self.fail_queued(|entry| entry.ladder_level >= Some(level), |_| cause.clone()),
+        }
+    }
+
+    fn end_ladder_wait(&mut self) {
+        self.ladder_epoch = None;
+        while let Some(entry) = self.awaiting_ladder.pop_back() {
+            self.queue.push_front(entry);
         }
     }
 
@@ -197,7 +271,7 @@ impl Engine {
         }
 
         let written = self.channels.iter().filter_map(ChannelState::next_deadline);
-        let queued = self.queue.iter().map(|entry| entry.deadline);
+        let queued = self.queue.iter().chain(&self.awaiting_ladder).map(|entry| entry.deadline);
         let retries = self.retrying.iter().map(|(due, _)| *due);
         self.next_due = written.chain(queued).chain(retries).min().map(|due| due.max(now + TICK));
     }
@@ -221,13 +295,16 @@ impl Engine {
         }
     }
 
+    /// Fails those of the unwritten sends that are lost.
     fn fail_queued(&mut self, is_lost: impl Fn(&Entry) -> bool, cause: impl Fn(&Entry) -> BrokerError) {
-        for entry in std::mem::take(&mut self.queue) {
-            if is_lost(&entry) {
-                let failure = Failure::Stopped(cause(&entry));
-                self.fail(entry, failure);
-            } else {
-                self.queue.push_back(entry);
+        for queue in [&mut self.awaiting_ladder, &mut self.queue] {
+            for entry in std::mem::take(queue) {
+                if is_lost(&entry) {
+                    let failure = Failure::Stopped(cause(&entry));
+                    self.finished.push((entry, Err(failure)));
+                } else {
+                    queue.push_back(entry);
+                }
             }
         }
     }
@@ -237,39 +314,8 @@ impl Engine {
     }
 }
 
-/// What goes out.
+/// What the task asks.
 impl Engine {
-    /// Writes as many sends as it may, and closes the channels that it no longer needs.
-    pub(super) fn advance(&mut self, channels: &mut impl Channels, now: Instant) -> Option<Request> {
-        self.close_idle_channels(channels);
-        self.end_wait_if_over(now);
-        while self.wait.is_none() {
-            let entry = self.queue.front()?;
-            if let Some(level) = entry.ladder_level.filter(|level| *level >= self.ladder_levels) {
-                return self.ask(Request::RestoreLadder(level));
-            }
-
-            let is_proven = self.accepted.covers(entry);
-            let channel = match self.channels.last_mut() {
-                Some(last) if takes(last, is_proven, channels) => last,
-                _ => match self.change_channel(channels, now) {
-                    Some(request) => return self.ask(request),
-                    None => continue,
-                },
-            };
-            match channels.write(channel.id, entry) {
-                Poll::Ready(Ok(())) => channel.on_written(self.queue.pop_front()?, is_proven),
-                Poll::Ready(Err(cause)) if !cause.is_transient() => {
-                    let entry = self.queue.pop_front()?;
-                    self.fail(entry, Failure::Stopped(cause));
-                }
-                // The socket is full, or the channel has closed. What the broker discarded there has to go first.
-                Poll::Ready(Err(_)) | Poll::Pending => return None,
-            }
-        }
-        None
-    }
-
     /// The sends that have their outcome. `Ok` is an ack, which a return may have preceded.
     pub(super) fn take_finished(&mut self) -> impl Iterator<Item = (Box<Entry>, Result<(), Failure>)> {
         self.finished.drain(..)
@@ -279,9 +325,19 @@ impl Engine {
     pub(super) fn next_time(&self) -> Option<Instant> {
         let end_of_wait = match self.wait {
             Some(Wait::ForConfirms { until, .. } | Wait::Until(until)) => Some(until),
-            Some(Wait::ForAnswer) | None => None,
+            Some(Wait::ForChannel | Wait::ForDryRun { .. }) | None => None,
         };
         self.next_due.into_iter().chain(end_of_wait).min()
+    }
+
+    /// The number of the next send to write.
+    pub(super) fn next_number(&self) -> Option<u64> {
+        self.queue.front().map(|entry| entry.number)
+    }
+
+    /// How many bytes may be on their way to the broker.
+    pub(super) fn capacity(&self) -> u64 {
+        self.link.capacity()
     }
 
     pub(super) fn has_unconfirmed(&self) -> bool {
@@ -290,67 +346,7 @@ impl Engine {
 
     /// Whether every send has its outcome.
     pub(super) fn is_done(&self) -> bool {
-        self.queue.is_empty() && self.retrying.is_empty() && !self.has_unconfirmed()
-    }
-
-    fn ask(&mut self, request: Request) -> Option<Request> {
-        self.wait = Some(Wait::ForAnswer);
-        self.request_epoch = self.epoch;
-        Some(request)
-    }
-
-    /// Takes one step toward a last channel that can take the head of the queue.
-    fn change_channel(&mut self, channels: &impl Channels, now: Instant) -> Option<Request> {
-        if let Some(last) = self.channels.last() {
-            if !last.is_retired && last.has_unaccepted() {
-                return Some(Request::RoundTrip(last.id));
-            }
-            // A quorum queue orders each channel's publishes by themselves, so only a confirm keeps the next channel's
-            // behind them. One slow queue holds up the others once, and not at each change of channel.
-            let has_slow_channel = self.channels.iter().any(|channel| channel.is_slow && !channel.is_empty());
-            if !last.is_empty() && !has_slow_channel {
-                let until = now + CONFIRM_WAIT;
-                self.wait = Some(Wait::ForConfirms { channel: last.id, unconfirmed: last.unconfirmed(), until });
-                return None;
-            }
-        }
-        if let Some(spare) = self.channels.iter().position(|channel| takes(channel, false, channels)) {
-            self.channels[spare..].rotate_left(1);
-        } else if self.channels.len() < self.max_channels {
-            return Some(Request::OpenChannel);
-        } else {
-            self.wait = Some(Wait::Until(now + TICK));
-        }
-        None
-    }
-
-    fn end_wait_if_over(&mut self, now: Instant) {
-        match self.wait {
-            Some(Wait::Until(until)) if until <= now => self.wait = None,
-            Some(Wait::ForConfirms { channel, unconfirmed, until }) => match find(&mut self.channels, channel) {
-                Some(channel) if !channel.is_empty() => {
-                    if until <= now {
-                        channel.is_slow = channel.unconfirmed() == unconfirmed;
-                        self.wait = None;
-                    }
-                }
-                _ => self.wait = None,
-            },
-            _ => {}
-        }
-    }
-
-    /// Keeps the last channel, and one spare for the next unproven send.
-    fn close_idle_channels(&mut self, channels: &mut impl Channels) {
-        let mut left = self.channels.len();
-        self.channels.retain(|channel| {
-            left -= 1;
-            let is_needless = (channel.is_retired || left >= 2) && is_idle(channel, channels);
-            if is_needless {
-                channels.close(channel.id);
-            }
-            !is_needless
-        });
+        self.queue.is_empty() && self.awaiting_ladder.is_empty() && self.retrying.is_empty() && !self.has_unconfirmed()
     }
 }
 
@@ -361,8 +357,4 @@ fn find(channels: &mut [ChannelState], id: ChannelId) -> Option<&mut ChannelStat
 /// Whether losing the channel would harm nobody.
 fn is_idle(channel: &ChannelState, channels: &impl Channels) -> bool {
     channel.is_empty() && !channels.awaits_replies(channel.id)
-}
-
-fn takes(channel: &ChannelState, is_proven: bool, channels: &impl Channels) -> bool {
-    !channel.is_retired && !channel.has_unproven() && (is_proven || is_idle(channel, channels))
 }
