@@ -79,7 +79,7 @@ impl NamedReplies {
                     }
                     Err(cause) => cause,
                 };
-                report.send_replace(Some(Err(cause.clone())).filter(|_| !cause.is_transient()));
+                report.send_replace(if cause.is_transient() { None } else { Some(Err(cause.clone())) });
                 match cause {
                     BrokerError::Closed => return replies.fail_all(&cause),
                     BrokerError::Refused { code: 404, .. } => drop(connections.redeclare_queue(&queue).await),
