@@ -75,7 +75,6 @@ impl<'a> Refusal<'a> {
             405 => Self::Locked,
             406 | 503 if before_names.contains("exchange type") => Self::UnknownExchangeType,
             406 if before_names.starts_with("delivery acknowledgement on channel") => Self::ConsumerTimeout,
-            406 => Self::inequivalent(sentence).unwrap_or(Self::PreconditionFailed),
             406 => {
                 Self::inequivalent(sentence).or_else(|| Self::too_large(sentence)).unwrap_or(Self::PreconditionFailed)
             }
