@@ -3,7 +3,10 @@
 use amqp_broker::{Table, Value as Setting};
 use serde_json::{Map, Value, json};
 
-use super::{Policy, QueueKind, Rabbit, VhostLimit, operator::PolicyKind};
+use super::{
+    Policy, QueueKind, Rabbit, VhostLimit,
+    operator::{Operator, PolicyKind},
+};
 use crate::BoxError;
 
 /// Each of these panics if the broker refuses the change, or is a RabbitMQ with no management API. If one is
@@ -51,7 +54,13 @@ impl Rabbit {
     #[track_caller]
     pub fn set_default_queue_type(&self, kind: QueueKind) -> impl Future<Output = ()> + Send {
         self.or_panic("to set the default queue type".into(), async move {
-            self.operator()?.import(json!({ "vhosts": [vhost_entry(&self.vhost(), kind.as_str())] })).await
+            let operator = self.operator()?;
+            // In definitions, "classic" would give way to the bundled broker's profile.
+            if let Operator::Bundled(broker) = operator {
+                broker.set_default_queue_type(kind).await;
+                return Ok(());
+            }
+            operator.import(json!({ "vhosts": [vhost_entry(&self.vhost(), kind.as_str())] })).await
         })
     }
 
