@@ -131,9 +131,9 @@ impl BrokerBuilder {
             let named = |what: &dyn std::fmt::Display| format!("{source}: {what}");
             let json = read().map_err(|error| named(&error))?;
             let definitions = crate::definitions::Definitions::parse(&json).map_err(|error| named(&error))?;
-            let left_out =
+            let warnings =
                 definitions.apply(engine, crate::config::DEFAULT_VHOST, None).map_err(|error| named(&error))?;
-            Ok(left_out.iter().map(|what| named(what)).collect())
+            Ok(warnings.iter().map(|what| named(what)).collect())
         });
         self
     }

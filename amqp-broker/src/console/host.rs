@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::App;
 use super::error::Result;
 use super::rates::Counted;
-use super::visitor::Visitor;
+use super::visitor::{Visitor, not_authorised};
 use crate::engine::{Engine, Scope, VhostId};
 use crate::handle::Effect;
 use crate::{Binding, BrokerHandle, ControlError, ExchangeInfo, Overview, QueueInfo, wire};
@@ -47,6 +47,17 @@ impl<'a> Host<'a> {
         job: impl FnOnce(&mut Scope<'_>) -> wire::Result<T> + Send + 'static,
     ) -> Result<T, ControlError> {
         self.broker.act(Some(self.visitor.login), job).await
+    }
+
+    /// RabbitMQ opens a connection for some requests. So for those even an administrator needs permissions, and the
+    /// limits on connections hold.
+    pub(super) async fn check_may_connect(&self) -> Result<()> {
+        let login = self.visitor.login;
+        let user = self.visitor.user.name.clone();
+        match self.read(move |engine, vhost| engine.why_not_open(Some(login), &user, vhost)).await {
+            Some(reason) => Err(not_authorised(&reason)),
+            None => Ok(()),
+        }
     }
 
     pub(super) async fn overview(&self) -> Overview {

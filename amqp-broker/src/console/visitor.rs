@@ -58,11 +58,6 @@ impl Visitor {
         self.is_monitor() || self.may_enter(vhost)
     }
 
-    /// RabbitMQ opens a channel for some requests, so for those even an administrator needs permissions.
-    pub(super) fn check_may_connect(&self, vhost: &str) -> Result<()> {
-        if self.user.permissions.contains_key(vhost) { Ok(()) } else { Err(not_authorised("Access refused.")) }
-    }
-
     pub(super) fn may_see_clients_of(&self, user: &str) -> bool {
         self.is_monitor() || self.user.name == user
     }

@@ -3,16 +3,16 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{DefinitionsError, is_built_in};
+use super::entries::File;
+use super::{DefinitionsError, is_built_in, review};
 use crate::engine::{Engine, Level, Login, VhostId};
 use crate::json::{
     self, Component, PolicySettings, SentPermissions, SentTopicPermissions, Settings, UserSettings, VhostSettings,
 };
 use crate::wire::{Failure, Result};
-use crate::{Binding, ControlError, Destination, Table};
+use crate::{Binding, ControlError, Destination, QueueKind, Table};
 
-#[derive(Default, Deserialize)]
-#[serde(default, expecting = "an object with lists such as \"queues\"")]
+#[derive(Default)]
 pub(crate) struct Definitions {
     rabbit_version: String,
     /// The export of a single virtual host has its settings here.
@@ -28,8 +28,9 @@ pub(crate) struct Definitions {
     queues: Vec<Named<Settings>>,
     bindings: Vec<Route>,
     /// Every entry goes to one virtual host, whichever it names.
-    #[serde(skip)]
     is_confined: bool,
+    /// From reading the file.
+    warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -82,25 +83,45 @@ enum DestinationType {
 
 impl Definitions {
     pub(crate) fn parse(json: &[u8]) -> Result<Self, DefinitionsError> {
-        json::parse(json).map_err(|error| DefinitionsError::Invalid(error.to_string()))
+        Self::read(json::parse(json).map_err(|error| DefinitionsError::Invalid(error.to_string()))?)
+    }
+
+    pub(crate) fn read(json: Value) -> Result<Self, DefinitionsError> {
+        let mut file = File::new(json)?;
+        Ok(Self {
+            rabbit_version: file.field("rabbit_version")?.unwrap_or_default(),
+            metadata: file.field("metadata")?,
+            users: file.list("users", review::user)?,
+            vhosts: file.list("vhosts", review::vhost)?,
+            permissions: file.list("permissions", review::nothing)?,
+            topic_permissions: file.list("topic_permissions", review::nothing)?,
+            policies: file.list("policies", review::policy)?,
+            parameters: file.list("parameters", review::parameter)?,
+            global_parameters: file.list("global_parameters", review::nothing)?,
+            exchanges: file.list("exchanges", review::exchange)?,
+            queues: file.list("queues", review::queue)?,
+            bindings: file.list("bindings", review::binding)?,
+            is_confined: false,
+            warnings: file.warnings,
+        })
     }
 
     /// Only what belongs to a virtual host, and all of it for the one that it is applied to. As on RabbitMQ, the
     /// settings of that virtual host stay.
     #[cfg(feature = "console")]
     pub(crate) fn confined(self) -> Self {
-        let Self { policies, parameters, exchanges, queues, bindings, .. } = self;
-        Self { policies, parameters, exchanges, queues, bindings, is_confined: true, ..Self::default() }
+        let Self { policies, parameters, exchanges, queues, bindings, warnings, .. } = self;
+        Self { policies, parameters, exchanges, queues, bindings, warnings, is_confined: true, ..Self::default() }
     }
 
-    /// An entry that names no virtual host goes to `vhost`. Gives a line for each thing that it leaves out.
+    /// An entry that names no virtual host goes to `vhost`. Gives the warnings.
     pub(crate) fn apply(
         self,
         engine: &mut Engine,
         vhost: &str,
         by: Option<Login>,
     ) -> Result<Vec<String>, DefinitionsError> {
-        let mut import = Import { engine, vhost, is_confined: self.is_confined, left_out: Vec::new() };
+        let mut import = Import { engine, vhost, is_confined: self.is_confined, warnings: self.warnings };
         // Before 3.6 there was only MD5, and files did not say so.
         let is_md5 = (0..6).any(|minor| self.rabbit_version.starts_with(&format!("3.{minor}.")));
         for Named { name, mut settings, .. } in self.users {
@@ -110,10 +131,10 @@ impl Definitions {
             settings.apply(&name, import.engine).map_err(refused(format!("user {name:?}")))?;
         }
         for Named { name, settings, .. } in self.vhosts {
-            settings.apply(&name, by, import.engine).map_err(refused(format!("virtual host {name:?}")))?;
+            import.vhost(&name, settings, by)?;
         }
         if let Some(settings) = self.metadata {
-            settings.apply(vhost, by, import.engine).map_err(refused(format!("virtual host {vhost:?}")))?;
+            import.vhost(vhost, settings, by)?;
         }
         for OfUser { user, vhost, rights } in self.permissions {
             import.entry(format!("the permissions of user {user:?}"), vhost, |import, vhost| {
@@ -149,7 +170,7 @@ impl Definitions {
             let entry = format!("{} {name:?}", settings.component);
             import.entry(entry, vhost, |it, vhost| it.parameter(vhost, &name, settings))?;
         }
-        Ok(import.left_out)
+        Ok(import.warnings)
     }
 }
 
@@ -165,7 +186,7 @@ struct Import<'a> {
     engine: &'a mut Engine,
     vhost: &'a str,
     is_confined: bool,
-    left_out: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Import<'_> {
@@ -179,10 +200,25 @@ impl Import<'_> {
         self.engine.vhost(named.unwrap_or(self.vhost)).and_then(|vhost| load(self, vhost)).map_err(refused(entry))
     }
 
+    fn vhost(&mut self, name: &str, settings: VhostSettings, by: Option<Login>) -> Result<(), DefinitionsError> {
+        let id = settings.apply(name, by, self.engine).map_err(refused(format!("virtual host {name:?}")))?;
+        // RabbitMQ exports "classic" also where nobody chose it, so that must not undo a profile.
+        let of_profile = self.engine.cx.config.default_queue_type;
+        let default = &mut self.engine.topology.vhosts[id].default_queue_type;
+        if *default == QueueKind::Classic && of_profile != QueueKind::Classic {
+            *default = of_profile;
+            self.warnings.push(format!(
+                "virtual host {name:?} keeps the profile's default queue type {:?}, though the file says \"classic\"",
+                of_profile.as_str()
+            ));
+        }
+        Ok(())
+    }
+
     fn policy(&mut self, vhost: VhostId, level: Level, name: &str, mut settings: PolicySettings) -> Result {
         let is_mirroring = |key: &str| key.starts_with("ha-");
         if settings.definition.iter().any(|(key, _)| is_mirroring(key)) {
-            self.left_out.push(format!("the ha- keys of policy {name:?} are left out: RabbitMQ 4 mirrors no queues"));
+            self.warnings.push(format!("the ha- keys of policy {name:?} are left out: RabbitMQ 4 refuses them"));
             let others = settings.definition.iter().filter(|(key, _)| !is_mirroring(key));
             settings.definition = others.map(|(key, value)| (key, value.clone())).collect();
             if settings.definition.is_empty() {
@@ -196,7 +232,7 @@ impl Import<'_> {
         match Component::named(&component) {
             Some(Component::Policies(level)) => self.policy(vhost, level, name, json::read_policy(value)?)?,
             Some(Component::Limits) => self.engine.topology.vhosts[vhost].limits = json::read_limits(value)?,
-            None => self.left_out.push(format!("{component} {name:?} is left out: this broker talks to no other")),
+            None => self.warnings.push(format!("{component} {name:?} is left out: this broker talks to no other")),
         }
         Ok(())
     }
@@ -211,24 +247,34 @@ impl Import<'_> {
 
     fn queue(&mut self, vhost: VhostId, name: &str, mut settings: Settings) -> Result {
         if is_server_named(name) {
-            self.left_out
+            self.warnings
                 .push(format!("queue {name:?} and its bindings are left out: only a broker gives such a name"));
             return Ok(());
         }
-        if let Some(kind) = settings.kind.take()
-            && settings.arguments.get("x-queue-type").is_none()
-        {
-            settings.arguments = settings.arguments.with("x-queue-type", kind);
-        }
         let mut scope = self.engine.scope(vhost, None);
-        if scope.open_queue(name).is_ok() { Ok(()) } else { scope.declare_shared_queue(settings.queue(name)).map(drop) }
+        if scope.open_queue(name).is_ok() {
+            return Ok(());
+        }
+        let stated = settings.kind.take();
+        scope.declare_shared_queue(settings.queue(name))?;
+        let id = scope.open_queue(name);
+        let kind = id.map(|id| self.engine.topology.queues[id].common.kind.as_str());
+        // An export repeats the type beside the arguments, which is worth no warning.
+        if let (Some(stated), Ok(kind)) = (stated, kind)
+            && stated != kind
+        {
+            self.warnings.push(format!(
+                "queue {name:?} is a {kind} queue: its \"type\" is ignored, as on RabbitMQ. Set the argument \"x-queue-type\""
+            ));
+        }
+        Ok(())
     }
 
     fn binding(&mut self, vhost: VhostId, route: Route) -> Result {
         let Route { source, destination, destination_type, routing_key, arguments, .. } = route;
         if source.starts_with("amq.rabbitmq.") && self.engine.scope(vhost, None).check_exchange_exists(&source).is_err()
         {
-            self.left_out.push(format!("the binding from {source:?} is left out: this broker has no such exchange"));
+            self.warnings.push(format!("the binding from {source:?} is left out: this broker has no such exchange"));
             return Ok(());
         }
         let destination = match destination_type {
@@ -236,6 +282,25 @@ impl Import<'_> {
             DestinationType::Queue => Destination::Queue(destination),
             DestinationType::Exchange => Destination::Exchange(destination),
         };
+        if source.is_empty() || matches!(&destination, Destination::Exchange(name) if name.is_empty()) {
+            return self.default_exchange_binding(vhost, &destination, &routing_key);
+        }
         self.engine.scope(vhost, None).bind(Binding { source, destination, routing_key, arguments })
+    }
+
+    /// RabbitMQ takes these from a file, though from no client. The default exchange goes on routing by name alone.
+    fn default_exchange_binding(&mut self, vhost: VhostId, destination: &Destination, key: &str) -> Result {
+        let host = &self.engine.topology.vhosts[vhost];
+        let name = match destination {
+            Destination::Queue(name) => host.find_queue(name).map(|_| name)?,
+            Destination::Exchange(name) => host.find_exchange(name.as_bytes()).map(|_| name)?,
+        };
+        let is_implied = matches!(destination, Destination::Queue(_)) && name == key;
+        if !is_implied {
+            self.warnings.push(format!(
+                "the binding to {name:?} with key {key:?} is left out: the default exchange has no bindings"
+            ));
+        }
+        Ok(())
     }
 }

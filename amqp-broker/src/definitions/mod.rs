@@ -1,8 +1,10 @@
 //! RabbitMQ's definitions file: users, rights, virtual hosts, policies and topology as JSON.
 
+mod entries;
 #[cfg(feature = "console")]
 mod export;
 mod import;
+mod review;
 
 #[cfg(feature = "console")]
 pub(crate) use self::export::{export_all, export_one};
@@ -36,7 +38,8 @@ impl BrokerHandle {
     /// Loads a file that RabbitMQ exported: users, virtual hosts, permissions, policies, limits and topology.
     ///
     /// An entry that names no virtual host goes to this handle's. As on RabbitMQ, an exchange or queue that exists is
-    /// left as it is. Gives one line for each thing in the file that this broker does not apply, such as a shovel.
+    /// left as it is. Gives a warning for each thing in the file that this broker does not apply, such as a shovel,
+    /// and for each entry that it loads though RabbitMQ would refuse it.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {

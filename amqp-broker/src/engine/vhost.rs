@@ -9,6 +9,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use slotmap::SlotMap;
 
+use super::accounts::TopicGrants;
 use super::policy::Policies;
 use super::{ExchangeId, QueueId, VhostId, limits};
 use crate::wire::{ChannelError, Failure, Result};
@@ -24,6 +25,7 @@ pub(crate) struct Vhost {
     pub(crate) default_queue_type: QueueKind,
     pub(crate) limits: BTreeMap<VhostLimit, i64>,
     pub(crate) policies: Policies,
+    pub(crate) topic_grants: TopicGrants,
     // Keyed by bytes, because a publish names both without being checked for UTF-8.
     pub(crate) exchanges: HashMap<Box<[u8]>, ExchangeId>,
     pub(crate) queues: HashMap<Box<[u8]>, QueueId>,

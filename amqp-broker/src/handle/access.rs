@@ -82,7 +82,7 @@ impl BrokerHandle {
         let user = user.to_owned();
         let exchange = exchange.to_owned();
         self.try_in_vhost(Change, move |engine, vhost| {
-            engine.accounts.named_mut(&user).map(|user| _ = user.clear_topic_permissions(vhost, Some(&exchange)))
+            engine.clear_topic_permissions(vhost, &user, Some(&exchange)).map(drop)
         })
         .await
     }

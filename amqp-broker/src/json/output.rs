@@ -70,7 +70,6 @@ pub(crate) fn exchange(spec: &ExchangeSpec) -> Json {
 pub(crate) fn queue(spec: &QueueSpec) -> Json {
     json!({
         "name": spec.name,
-        "type": spec.arguments.get("x-queue-type").and_then(Value::as_str),
         "durable": spec.durable,
         "auto_delete": spec.auto_delete,
         "arguments": table(&spec.arguments),
@@ -92,16 +91,21 @@ pub(crate) fn binding(binding: &Binding) -> Json {
 }
 
 pub(crate) fn vhost(vhost: &VhostInfo) -> Json {
-    let settings = json!({
+    let mut metadata = json!({
         "description": vhost.description,
         "tags": vhost.tags,
         "default_queue_type": vhost.default_queue_type.as_str(),
     });
-    let mut metadata = settings.clone();
     if vhost.is_protected {
         metadata["protected_from_deletion"] = true.into();
     }
-    merged(settings, json!({ "name": vhost.name, "metadata": metadata }))
+    json!({ "name": vhost.name, "description": vhost.description, "tags": vhost.tags, "metadata": metadata })
+}
+
+/// A whole number is written without a fraction, which clients that read it as an integer would refuse.
+fn priority(priority: f64) -> Json {
+    let whole = priority as i64;
+    if whole as f64 == priority { whole.into() } else { priority.into() }
 }
 
 /// Without its name.
@@ -109,7 +113,7 @@ pub(crate) fn policy(policy: &Policy) -> Json {
     json!({
         "pattern": policy.pattern,
         "apply-to": policy.apply_to.as_str(),
-        "priority": policy.priority,
+        "priority": priority(policy.priority),
         "definition": table(&policy.definition),
     })
 }

@@ -52,15 +52,20 @@ pub(crate) struct PolicySettings {
     pattern: String,
     #[serde(deserialize_with = "super::read_table")]
     pub(crate) definition: Table,
-    priority: Option<i64>,
-    #[serde(rename = "apply-to")]
-    apply_to: Option<String>,
+    #[serde(default)]
+    priority: f64,
+    #[serde(rename = "apply-to", default = "apply_to_all")]
+    apply_to: String,
+}
+
+fn apply_to_all() -> String {
+    ApplyTo::All.as_str().into()
 }
 
 impl PolicySettings {
     pub(crate) fn named(self, name: &str) -> Result<Policy> {
         use ApplyTo::{All, ClassicQueues, Exchanges, Queues, QuorumQueues, Streams};
-        let wanted = self.apply_to.as_deref().unwrap_or("all");
+        let wanted = self.apply_to;
         let known = [All, Exchanges, Queues, ClassicQueues, QuorumQueues, Streams];
         let apply_to = known.into_iter().find(|apply_to| apply_to.as_str() == wanted).ok_or_else(|| {
             Failure::precondition(format!(
@@ -68,7 +73,7 @@ impl PolicySettings {
                  'quorum_queues', 'streams', 'exchanges', or 'all'\n"
             ))
         })?;
-        let priority = self.priority.unwrap_or(0);
+        let priority = self.priority;
         Ok(Policy { name: name.into(), pattern: self.pattern, apply_to, priority, definition: self.definition })
     }
 }

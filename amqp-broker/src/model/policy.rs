@@ -18,8 +18,8 @@ pub struct Policy {
     pub pattern: String,
     /// What it applies to.
     pub apply_to: ApplyTo,
-    /// Decides between policies that match.
-    pub priority: i64,
+    /// Decides between policies that match. As on RabbitMQ, it may have a fraction.
+    pub priority: f64,
     /// The settings, under RabbitMQ's keys: those of the arguments, without `x-`.
     pub definition: Table,
 }
@@ -31,7 +31,7 @@ impl Policy {
             name: name.into(),
             pattern: pattern.into(),
             apply_to: ApplyTo::All,
-            priority: 0,
+            priority: 0.0,
             definition: Table::new(),
         }
     }
@@ -44,8 +44,8 @@ impl Policy {
 
     /// Sets the priority.
     #[must_use]
-    pub fn priority(self, priority: i64) -> Self {
-        Self { priority, ..self }
+    pub fn priority(self, priority: impl Into<f64>) -> Self {
+        Self { priority: priority.into(), ..self }
     }
 
     /// Adds a setting.

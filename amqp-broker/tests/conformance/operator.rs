@@ -57,6 +57,7 @@ impl<'a> Operator<'a> {
             "user-limit" => {
                 (format!("user-limits/{}/{}", word(0), word(1)), Some(json!({ "value": command.number::<i64>(2) })))
             }
+            "delete-vhost" => (format!("vhosts/{vhost}"), None),
             "delete-user" => (format!("users/{}", word(0)), None),
             "clear-permissions" => (format!("permissions/{vhost}/{}", word(0)), None),
             "clear-policy" => (format!("policies/{vhost}/{}", word(0)), None),

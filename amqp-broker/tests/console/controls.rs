@@ -126,6 +126,10 @@ fn a_mistyped_control_is_refused() {
     for (request, body) in [
         ("POST /api/control/advance", json!({ "seconds": 1 })),
         ("POST /api/control/restart", json!({ "keep": "all" })),
+        ("PUT /api/control/alarm", json!({ "kind": "disk" })),
+        ("DELETE /api/control/alarm", json!({ "kind": "disk" })),
+        ("DELETE /api/control/link", json!({ "round_trip_ms": 50 })),
+        ("DELETE /api/control/connections", json!({ "user": "app" })),
         ("PUT /api/control/link", json!({ "round_trip": 50 })),
         ("POST /api/control/tokens", json!({ "user": "guest", "token": 918_273, "lifetime_ms": 1 })),
     ] {

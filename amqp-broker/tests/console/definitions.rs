@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 use std::process::{Command, Stdio};
 
 use amqp_broker::{
-    Broker, DefinitionsError, Message, Permissions, QueueKind, Source, TopicPermissions, UserLimit, VhostLimit,
+    Broker, DefinitionsError, Keep, Message, Permissions, Profile, QueueKind, Source, TopicPermissions, UserLimit,
+    VhostLimit,
 };
 use serde_json::json;
 
@@ -75,6 +76,25 @@ async fn the_export_of_one_virtual_host_brings_its_default_queue_type() {
     let file = json!({ "metadata": { "default_queue_type": "quorum" }, "queues": [{ "name": "q", "durable": true }] });
     let broker = Broker::builder().definitions(file.to_string()).start().await.unwrap();
     assert_eq!(broker.queue("q").await.unwrap().kind, QueueKind::Quorum);
+}
+
+#[tokio::test]
+async fn an_export_does_not_undo_the_profile_s_default_queue_type() {
+    let broker = Broker::builder().profile(Profile::Production).definitions(EXPORTED).start().await.unwrap();
+    assert_eq!(broker.vhost_info().await.default_queue_type, QueueKind::Quorum);
+    assert!(matches!(broker.warnings(), [warning] if warning.contains("profile")), "{:?}", broker.warnings());
+
+    for (in_file, in_force) in [("stream", QueueKind::Stream), ("classic", QueueKind::Quorum)] {
+        broker.import_definitions(json!({ "metadata": { "default_queue_type": in_file } }).to_string()).await.unwrap();
+        assert_eq!(broker.vhost_info().await.default_queue_type, in_force);
+    }
+}
+
+#[tokio::test]
+async fn a_restart_keeps_the_topic_permissions_of_an_export() {
+    let broker = Broker::builder().definitions(EXPORTED).start().await.unwrap();
+    broker.restart(Keep::Nothing).await;
+    assert_eq!(broker.user("app").await.unwrap().topic_permissions["shop"].len(), 1);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::both::Both;
+use crate::both::{Both, message};
 
 #[test]
 fn a_virtual_host_s_limit_holds_until_it_is_cleared() {
@@ -28,6 +28,24 @@ fn a_user_s_limit_holds_until_it_is_cleared() {
     both.gives("DELETE /api/user-limits/$/max-connections", 204);
     both.shows("/api/user-limits/$", json!([]));
     assert!(both.apis().all(|api| both.connect(api, "$").is_ok()));
+}
+
+#[test]
+fn a_request_that_needs_a_connection_is_refused_at_the_limit() {
+    let both = Both::new();
+    both.add_user("$", "management", Some(".*"));
+    both.status("PUT /api/queues/$/q", json!({ "durable": true }), 201);
+    let get = json!({ "count": 1, "ackmode": "ack_requeue_false", "encoding": "auto" });
+    for kind in ["vhost-limits", "user-limits"] {
+        both.status(&format!("PUT /api/{kind}/$/max-connections"), json!({ "value": 0 }), 204);
+        both.status("$: POST /api/exchanges/$/amq.default/publish", message("q", "m"), 401);
+        both.status("$: POST /api/queues/$/q/get", get.clone(), 401);
+        both.status("$: POST /api/queues/$/absent/get", get.clone(), 404);
+        both.gives("$: GET /api/aliveness-test/$", 401);
+        both.gives("$: DELETE /api/queues/$/q/contents", 204);
+        both.gives(&format!("DELETE /api/{kind}/$/max-connections"), 204);
+    }
+    both.answers("$: POST /api/queues/$/q/get", get, 200, json!([]));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod access;
 mod both;
 mod controls;
 mod definitions;
+mod handwritten;
 mod health;
 mod http;
 mod limits;

@@ -45,6 +45,18 @@ fn a_queue_shows_and_obeys_its_effective_policy() {
 }
 
 #[test]
+fn a_priority_may_have_a_fraction() {
+    let both = Both::new();
+    for (name, priority) in [("a", 1.25), ("b", 1.5), ("c", 1.0)] {
+        let body = with(policy(json!({ "max-length": 1 })), json!({ "priority": priority }));
+        both.status(&format!("PUT /api/policies/$/{name}"), body, 201);
+    }
+    both.shows("/api/policies/$/b", json!({ "priority": 1.5 }));
+    both.status("PUT /api/queues/$/q", json!({ "durable": true }), 201);
+    both.shows("/api/queues/$/q", json!({ "policy": "b" }));
+}
+
+#[test]
 fn a_malformed_policy_is_refused() {
     let both = Both::new();
     let valid = policy(json!({ "max-length": 1 }));
@@ -54,6 +66,8 @@ fn a_malformed_policy_is_refused() {
         policy(json!({ "max-length": -1 })),
         with(valid.clone(), json!({ "apply-to": "topics" })),
         with(valid.clone(), json!({ "priority": "1" })),
+        with(valid.clone(), json!({ "priority": null })),
+        with(valid.clone(), json!({ "apply-to": null })),
         json!({ "definition": { "max-length": 1 } }),
     ] {
         both.status("PUT /api/policies/$/p", body, 400);

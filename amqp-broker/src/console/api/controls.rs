@@ -50,12 +50,17 @@ pub(super) async fn restart(call: Call, Body(Restart { keep }): Body<Restart>) -
     done()
 }
 
-pub(super) async fn raise_alarm(call: Call) -> Result {
+/// The body of a control that takes nothing.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NoFields {}
+
+pub(super) async fn raise_alarm(call: Call, _: Body<NoFields>) -> Result {
     call.app.broker.set_alarm(true).await;
     done()
 }
 
-pub(super) async fn clear_alarm(call: Call) -> Result {
+pub(super) async fn clear_alarm(call: Call, _: Body<NoFields>) -> Result {
     call.app.broker.set_alarm(false).await;
     done()
 }
@@ -73,7 +78,7 @@ pub(super) async fn set_link(call: Call, Body(sent): Body<SentLink>) -> Result {
     done()
 }
 
-pub(super) async fn clear_link(call: Call) -> Result {
+pub(super) async fn clear_link(call: Call, _: Body<NoFields>) -> Result {
     call.app.broker.set_link(Link::default()).await;
     done()
 }
@@ -93,7 +98,7 @@ pub(super) async fn add_token(call: Call, Body(sent): Body<Token>) -> Result {
     done()
 }
 
-pub(super) async fn drop_connections(call: Call) -> Result {
+pub(super) async fn drop_connections(call: Call, _: Body<NoFields>) -> Result {
     call.app.broker.drop_connections().await;
     done()
 }

@@ -18,14 +18,15 @@ pub(super) async fn export(call: Call) -> Result {
     }))
 }
 
-pub(super) async fn import(call: Call, Body(definitions): Body<Definitions>) -> Result {
+pub(super) async fn import(call: Call, Body(json): Body<serde_json::Value>) -> Result {
+    let definitions = Definitions::read(json).map_err(ApiError::bad_request)?;
     let (definitions, vhost) = match call.optional_segment("vhost") {
         Some(_) => (definitions.confined(), host(&call).await?.name),
         None => (definitions, DEFAULT_VHOST.to_owned()),
     };
     let login = call.visitor.login;
-    let left_out = call.change(move |engine| Ok(definitions.apply(engine, &vhost, Some(login)))).await?;
-    for what in left_out.map_err(ApiError::bad_request)? {
+    let warnings = call.change(move |engine| Ok(definitions.apply(engine, &vhost, Some(login)))).await?;
+    for what in warnings.map_err(ApiError::bad_request)? {
         tracing::warn!("importing definitions: {what}");
     }
     done()

@@ -34,7 +34,7 @@ pub(super) async fn is_running(State(app): State<Arc<App>>) -> Result {
 
 pub(super) async fn check_vhost(call: Call) -> Result {
     let host = call.host().await?;
-    call.visitor.check_may_connect(&host.name)?;
+    host.check_may_connect().await?;
     passed(json!({}))
 }
 

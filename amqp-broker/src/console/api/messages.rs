@@ -68,7 +68,7 @@ pub(super) async fn publish(call: Call, Body(request): Body<Publish>) -> Result 
     };
     let message = Message { exchange: call.exchange("name").into(), routing_key, properties, body: body.into() };
     let host = call.parent_host().await?;
-    call.visitor.check_may_connect(&host.name)?;
+    host.check_may_connect().await?;
     let routed =
         host.act(|scope| scope.publish(message)).await.map_err(|error| refusal(error, "exchange_not_found"))?;
     Ok(Json(json!({ "routed": routed })).into_response())
@@ -116,7 +116,13 @@ pub(super) async fn get(call: Call, Body(Get { count, ackmode, encoding, truncat
         AckMode::AckRequeueTrue | AckMode::RejectRequeueTrue => Outcome::Requeue { failed: false },
     };
     let queue = call.segment("name").to_owned();
-    let taken = call.parent_host().await?.act(move |scope| scope.get(&queue, count, outcome)).await;
+    let host = call.parent_host().await?;
+    // RabbitMQ looks for the queue before it connects.
+    let name = queue.clone();
+    if host.read(move |engine, vhost| engine.topology.vhosts[vhost].find_queue(&name).is_ok()).await {
+        host.check_may_connect().await?;
+    }
+    let taken = host.act(move |scope| scope.get(&queue, count, outcome)).await;
     // A get is refused with 401, though a publish is refused with 400.
     let taken = taken.map_err(|error| match error {
         ControlError::Refused { code: 403, text } => not_authorised(&text),

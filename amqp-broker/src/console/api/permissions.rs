@@ -70,8 +70,6 @@ pub(super) async fn delete_topics(call: Call) -> Result {
     let user = existing_user(&call).await?;
     let exchange = call.optional_segment("exchange").map(String::from);
     let host = call.host().await?;
-    let existed = host.change(move |engine, vhost| {
-        Ok(engine.accounts.named_mut(&user)?.clear_topic_permissions(vhost, exchange.as_deref()))
-    });
+    let existed = host.change(move |engine, vhost| engine.clear_topic_permissions(vhost, &user, exchange.as_deref()));
     deleted(existed.await?)
 }

@@ -28,7 +28,7 @@ pub(super) fn one(level: Level) -> MethodRouter<Arc<App>> {
 /// Lowest priority first, as RabbitMQ lists them.
 pub(super) async fn describe_all(host: Host<'_>, level: Level) -> Vec<Value> {
     let mut policies = host.read(move |engine, vhost| engine.topology.vhosts[vhost].policies.list(level)).await;
-    policies.sort_by_key(|policy| policy.priority);
+    policies.sort_by(|left, right| left.priority.total_cmp(&right.priority));
     policies
         .iter()
         .map(|policy| merged(json::policy(policy), json!({ "vhost": host.name, "name": policy.name })))

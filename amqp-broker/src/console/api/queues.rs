@@ -18,6 +18,7 @@ fn describe(host: &Host<'_>, queue: &QueueInfo) -> Value {
     let fields = without_nulls(json!({
         "vhost": host.name,
         "node": NODE,
+        "type": queue.kind.as_str(),
         "state": "running",
         "exclusive": queue.owner.is_some(),
         "consumers": queue.consumers,

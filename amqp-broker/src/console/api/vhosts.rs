@@ -13,6 +13,7 @@ pub(super) async fn describe(host: &Host<'_>) -> Value {
     let settings = host.read(|engine, vhost| engine.topology.vhosts[vhost].describe());
     let (overview, settings) = tokio::join!(host.overview(), settings);
     let fields = json!({
+        "default_queue_type": settings.default_queue_type.as_str(),
         "tracing": false,
         "protected_from_deletion": settings.is_protected,
         "cluster_state": { NODE: "running" },

@@ -2,6 +2,7 @@
 
 mod password;
 mod rights;
+mod topics;
 mod user;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use slotmap::SlotMap;
 pub(crate) use self::password::Hashing;
 pub(crate) use self::password::Password;
 pub(crate) use self::rights::Right;
+pub(crate) use self::topics::TopicGrants;
 pub(crate) use self::user::User;
 use super::UserId;
 use super::clock::{Micros, NEVER};

@@ -32,12 +32,11 @@ impl Engine {
     }
 
     pub(crate) fn delete_vhost(&mut self, vhost: VhostId) {
-        let reason = format!("vhost '{}' is down", self.topology.vhosts[vhost].name);
+        let reason = format!("vhost '{}' is deleted", self.topology.vhosts[vhost].name);
         self.close_connections(|connection| connection.vhost == vhost, Close::forced(&reason));
         self.topology.remove_vhost(vhost, &mut self.cx);
         for (_, user) in self.accounts.all_mut() {
             user.clear_permissions(vhost);
-            user.clear_topic_permissions(vhost, None);
         }
     }
 
@@ -58,6 +57,9 @@ impl Engine {
         let reason = format!("user '{name}' is deleted");
         self.close_connections(|it| it.login.is_some_and(|login| login.user == id), Close::forced(&reason));
         self.accounts.remove(id);
+        for vhost in self.topology.vhosts.ids() {
+            self.topology.vhosts[vhost].topic_grants.clear(name, None);
+        }
         Ok(())
     }
 
@@ -83,7 +85,20 @@ impl Engine {
         user: &str,
         topic: TopicPermissions,
     ) -> Result<bool> {
-        self.accounts.named_mut(user)?.set_topic_permissions(&self.topology.vhosts[vhost], topic)
+        self.accounts.find(user)?;
+        let host = &mut self.topology.vhosts[vhost];
+        host.topic_grants.set(user, &host.name, topic)
+    }
+
+    /// Clears those on one exchange, or on all. True if the user had any in this virtual host.
+    pub(crate) fn clear_topic_permissions(
+        &mut self,
+        vhost: VhostId,
+        user: &str,
+        exchange: Option<&str>,
+    ) -> Result<bool> {
+        self.accounts.find(user)?;
+        Ok(self.topology.vhosts[vhost].topic_grants.clear(user, exchange))
     }
 
     /// True if it replaced one of the same name.

@@ -33,6 +33,9 @@ impl Checked {
     pub(crate) fn new(policy: Policy, level: Level) -> Result<Rc<Self>> {
         let pattern = Pattern::new(&policy.pattern)
             .map_err(|why| keys::invalid(&format!("pattern should be regular expression but is invalid: {why}")))?;
+        if !policy.priority.is_finite() {
+            return Err(keys::invalid(&format!("priority should be a number, actually was {}", policy.priority)));
+        }
         keys::check(&policy.definition, level)?;
         Ok(Rc::new(Self { policy, pattern }))
     }
@@ -51,7 +54,7 @@ impl Checked {
     }
 
     /// RabbitMQ promises nothing about equal priorities. Here the name decides.
-    fn rank(&self) -> impl Ord {
+    fn rank(&self) -> impl PartialOrd {
         (Reverse(self.policy.priority), &self.policy.name)
     }
 }

@@ -3,7 +3,7 @@
 use crate::config::GUEST;
 use crate::engine::clients::{Connection, Phase};
 use crate::engine::journey::Place;
-use crate::engine::{ConnectionId, Engine, VhostId, limits};
+use crate::engine::{ConnectionId, Engine, Login, VhostId, limits};
 use crate::wire::method::{self, Method};
 use crate::wire::{ConnectionError, Failure, MIN_FRAME_MAX, PROTOCOL_HEADER, Reader, Result, Writer, table};
 use crate::{Stage, Table, UserLimit, VhostLimit};
@@ -163,7 +163,8 @@ impl Engine {
         self.cx.clients.mute_if_at(id, Stage::Open);
         let name = fields.text()?;
         let vhost = self.vhost(name).map_err(|missing| self.not_allowed(id, None, missing.reason().into()))?;
-        if let Some(reason) = self.why_not_open(&self.cx.clients.connections[id], vhost) {
+        let connection = &self.cx.clients.connections[id];
+        if let Some(reason) = self.why_not_open(connection.login, &connection.user, vhost) {
             return Err(self.not_allowed(id, Some(vhost), reason));
         }
         let connection = &mut self.cx.clients.connections[id];
@@ -174,10 +175,11 @@ impl Engine {
         Ok(())
     }
 
-    fn why_not_open(&self, connection: &Connection, vhost: VhostId) -> Option<String> {
+    /// Why the user `name` may not open one more connection to a virtual host.
+    pub(crate) fn why_not_open(&self, login: Option<Login>, name: &str, vhost: VhostId) -> Option<String> {
         let host = &self.topology.vhosts[vhost];
-        let refused = format!("access to vhost '{}' refused for user '{}'", host.name, connection.user);
-        let Some(user) = connection.login.and_then(|login| self.accounts.get(login.user)) else { return Some(refused) };
+        let refused = format!("access to vhost '{}' refused for user '{name}'", host.name);
+        let Some(user) = login.and_then(|login| self.accounts.get(login.user)) else { return Some(refused) };
         let open = || self.cx.clients.open_connections();
         let in_vhost = || open().filter(|other| other.vhost == vhost).count();
         if let Some(limit) = limits::reached(&host.limits, VhostLimit::Connections, in_vhost) {

@@ -123,14 +123,22 @@ pub(crate) fn kind_named_in(arguments: &Table) -> Option<QueueKind> {
 }
 
 /// Checks the declaration of a new queue, and gives its type.
-pub(crate) fn check_new(queue: Resource<'_>, spec: &QueueSpec, is_exclusive: bool) -> Result<QueueKind> {
+///
+/// The type `undefined`, which some versions of RabbitMQ wrote into their exports, stands for `default`. The argument
+/// itself stays as it is, so a redeclaration has to say `undefined` too.
+pub(crate) fn check_new(
+    queue: Resource<'_>,
+    spec: &QueueSpec,
+    is_exclusive: bool,
+    default: QueueKind,
+) -> Result<QueueKind> {
     let arguments = &spec.arguments;
     if let Some(kind) = arguments.get(TYPE) {
-        Takes::OneOf(&["classic", "quorum", "stream"], "\"unsupported queue type '{}'\"")
+        Takes::OneOf(&["classic", "quorum", "stream", "undefined"], "\"unsupported queue type '{}'\"")
             .check(kind, arguments)
             .map_err(|error| invalid(queue, TYPE, &error))?;
     }
-    let kind = kind_named_in(arguments).unwrap_or_default();
+    let kind = kind_named_in(arguments).unwrap_or(default);
     let given = ARGUMENTS.iter().filter_map(|(name, kinds, takes)| Some((name, kinds, takes, arguments.get(name)?)));
     for (name, _, takes, value) in given.clone().filter(|(_, kinds, ..)| kinds.contains(&kind)) {
         takes.check(value, arguments).map_err(|error| invalid(queue, name, &error))?;

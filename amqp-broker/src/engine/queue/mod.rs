@@ -20,7 +20,7 @@ pub(crate) use self::delivery::{Delivery, Entry, Outcome, Unacked};
 pub(crate) use self::quorum::KeptDeadLetters;
 pub(crate) use self::settings::Combine;
 use self::settings::Settings;
-pub(crate) use self::stream::{MAX_SEGMENT_BYTES, parse_age};
+pub(crate) use self::stream::{MAX_SEGMENT_BYTES, check_fits_stream, parse_age};
 use super::clock::Micros;
 use super::context::Context;
 use super::message::Message;

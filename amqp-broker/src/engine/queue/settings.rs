@@ -53,6 +53,13 @@ impl Settings {
         })
     }
 
+    /// For a setting that is read only once: the first call saves it in `first`, and each later one puts that back.
+    pub(super) fn keep_first(&mut self, key: &str, first: &mut Option<Setting>) {
+        if let Some(setting) = self.0.iter_mut().find(|setting| setting.key == key) {
+            *setting = first.get_or_insert_with(|| setting.clone()).clone();
+        }
+    }
+
     pub(super) fn list(&self) -> Vec<Setting> {
         self.0.clone()
     }

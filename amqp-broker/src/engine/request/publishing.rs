@@ -5,10 +5,11 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::Request;
+use crate::QueueKind;
 use crate::engine::clients::Transaction;
 use crate::engine::clock::Micros;
 use crate::engine::message::{Head, Message};
-use crate::engine::queue::Sender;
+use crate::engine::queue::{Sender, check_fits_stream};
 use crate::engine::topology::{Route, Topology};
 use crate::wire::{ConnectionError, Failure, NO_ROUTE, Reader, Result, Writer, bits, method, reply_name};
 
@@ -58,7 +59,7 @@ impl Request<'_> {
             return Ok(());
         }
         let write_time = self.slow_write_time(&route);
-        let is_accepted = self.place(&message, route, mandatory);
+        let is_accepted = self.place(&message, route, mandatory)?;
         match write_time {
             Some(write_time) if is_accepted => Topology::confirm_when_written(self.id, write_time, self.scope.cx),
             _ => self.scope.cx.clients.confirm(self.id, is_accepted),
@@ -77,13 +78,16 @@ impl Request<'_> {
 
     /// Enqueues a routed message, or returns it. False if a queue refused it.
     #[inline]
-    fn place(&mut self, message: &Rc<Message>, route: Route, mandatory: bool) -> bool {
+    fn place(&mut self, message: &Rc<Message>, route: Route, mandatory: bool) -> Result<bool> {
+        if route.queues.iter().any(|&id| self.scope.topology.queues[id].common.kind == QueueKind::Stream) {
+            check_fits_stream(message)?;
+        }
         if mandatory && route.is_returnable() {
             self.scope.cx.clients.send_message(self.id, method::BASIC_RETURN, &message.head, &message.body, |out| {
                 out.u16(NO_ROUTE).short(reply_name(NO_ROUTE)).raw(message.head.address())
             });
         }
-        self.scope.topology.enqueue(route, message, Sender::Channel(self.id), self.scope.cx)
+        Ok(self.scope.topology.enqueue(route, message, Sender::Channel(self.id), self.scope.cx))
     }
 
     pub(super) fn on_confirm_select(&mut self, mut fields: Reader<'_>) -> Result {
@@ -117,7 +121,7 @@ impl Request<'_> {
                 let reason = "failed to deliver message: its queue has been deleted";
                 return Err(ConnectionError::OutOfResources.because(reason));
             }
-            is_accepted &= self.place(&message, route, mandatory);
+            is_accepted &= self.place(&message, route, mandatory)?;
         }
         let mut settlements = std::mem::take(&mut self.transaction()?.settlements).into_iter().peekable();
         while let Some(outcome) = settlements.peek().map(|next| next.outcome) {

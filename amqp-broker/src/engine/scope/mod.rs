@@ -92,7 +92,7 @@ impl<'a> Scope<'a> {
     #[inline]
     fn topic_refusal(&self, right: Right, exchange: &Exchange, key: &[u8]) -> Option<String> {
         let user = self.user()?;
-        if !exchange.is_topic() || user.may_use_topic(self.caller.vhost, right, &exchange.spec.name, key) {
+        if !exchange.is_topic() || self.host().topic_grants.allows(&user.name, right, &exchange.spec.name, key) {
             return None;
         }
         Some(format!(

@@ -91,7 +91,7 @@ impl Scope<'_> {
             self.check(Right::Write, On::Exchange(exchange))?;
         }
         let host = self.host();
-        let kind = queue::check_new(host.queue(&spec.name), &spec, owner.is_some())?;
+        let kind = queue::check_new(host.queue(&spec.name), &spec, owner.is_some(), host.default_queue_type)?;
         if self.cx.config.rules_4_3 && !spec.durable && owner.is_none() {
             return Err(ConnectionError::Internal.because(
                 "Feature `transient_nonexcl_queues` is deprecated.\nBy default, this feature is not permitted anymore.",

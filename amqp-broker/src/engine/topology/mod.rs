@@ -73,10 +73,12 @@ impl Topology {
         self.remove_bindings(bindings);
     }
 
-    /// Removes the exchange alone, and gives the bindings that must follow it.
+    /// Removes the exchange and the topic permissions on it, and gives the bindings that must follow it.
     fn detach_exchange(&mut self, id: ExchangeId) -> Vec<Rc<Binding>> {
         let Some(exchange) = self.exchanges.remove(id) else { return Vec::new() };
-        self.vhosts[exchange.vhost].exchanges.remove(exchange.spec.name.as_bytes());
+        let host = &mut self.vhosts[exchange.vhost];
+        host.exchanges.remove(exchange.spec.name.as_bytes());
+        host.topic_grants.clear_exchange(&exchange.spec.name);
         exchange.outbound.into_iter().chain(exchange.inbound).collect()
     }
 

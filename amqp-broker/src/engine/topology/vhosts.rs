@@ -49,6 +49,8 @@ impl Topology {
     /// Forgets what a restart does not keep.
     pub(crate) fn restart_vhost(&mut self, vhost: VhostId, keep: Keep, cx: &mut Context) {
         let survives = |durable: bool| durable && keep == Keep::Durable;
+        // A restart keeps every right, also those on the exchanges that it loses.
+        let topic_grants = std::mem::take(&mut self.vhosts[vhost].topic_grants);
         let mut queues: Vec<_> = self.vhosts[vhost].queues.values().copied().collect();
         queues.sort_unstable();
         for id in queues {
@@ -65,6 +67,7 @@ impl Topology {
         for id in exchanges.filter(|&id| !survives(self.exchanges[id].spec.durable)).collect::<Vec<_>>() {
             self.remove_exchange(id);
         }
+        self.vhosts[vhost].topic_grants = topic_grants;
         if keep == Keep::Nothing {
             self.vhosts[vhost].delayed.clear();
             self.add_built_in_exchanges(vhost);

@@ -45,8 +45,14 @@ impl Export {
     pub(super) fn default_queue_type(&self) -> Option<&str> {
         let named = list(&self.file, "vhosts").iter().find(|vhost| vhost["name"].as_str() == self.vhost.as_deref());
         let settings = named.unwrap_or(&self.file);
-        let places = [&settings["default_queue_type"], &settings["metadata"]["default_queue_type"]];
-        places.into_iter().filter_map(Value::as_str).find(|kind| !matches!(*kind, "" | "undefined"))
+        let is_set = |kind: &&str| !matches!(*kind, "" | "undefined");
+        let kind = settings["metadata"]["default_queue_type"].as_str().filter(is_set);
+        if settings["default_queue_type"].as_str().filter(is_set).is_some_and(|outside| Some(outside) != kind) {
+            eprintln!(
+                "\"default_queue_type\" of the definitions is ignored, as on RabbitMQ: move it into \"metadata\""
+            );
+        }
+        kind
     }
 }
 

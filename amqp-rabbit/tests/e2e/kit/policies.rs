@@ -69,6 +69,26 @@ async fn the_default_queue_type_of_a_file_holds(rabbit: Rabbit) -> Result<()> {
     Ok(())
 }
 
+#[rabbit_test]
+async fn a_default_queue_type_outside_metadata_is_ignored(rabbit: Rabbit) -> Result<()> {
+    rabbit.import_definitions(r#"{"vhosts": [{"name": "shop", "default_queue_type": "quorum"}]}"#).await;
+    rabbit.admin().declare(queues(["orders"])).await?;
+    RabbitAdmin::connect(rabbit.config()).await?.declare(QueueBuilder::durable("orders").classic()).await?;
+    Ok(())
+}
+
+#[rabbit_test(broker = amqp_broker::Broker::builder().profile(Profile::Production))]
+async fn a_profile_s_default_queue_type_gives_way_to_the_test_but_not_to_an_export(rabbit: Rabbit) -> Result<()> {
+    rabbit.import_definitions(r#"{"vhosts": [{"name": "shop", "metadata": {"default_queue_type": "classic"}}]}"#).await;
+    rabbit.admin().declare(queues(["orders"])).await?;
+    assert_is_quorum(&rabbit, "orders").await?;
+
+    rabbit.set_default_queue_type(QueueKind::Classic).await;
+    rabbit.admin().declare(queues(["logs"])).await?;
+    RabbitAdmin::connect(rabbit.config()).await?.declare(QueueBuilder::durable("logs").classic()).await?;
+    Ok(())
+}
+
 async fn assert_is_quorum(rabbit: &Rabbit, queue: &str) -> Result<()> {
     let admin = RabbitAdmin::connect(rabbit.config()).await?;
     let error = admin.declare(QueueBuilder::durable(queue).classic()).await.unwrap_err();

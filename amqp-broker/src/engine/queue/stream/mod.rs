@@ -11,17 +11,19 @@ use slotmap::SecondaryMap;
 use self::log::{Log, Record, Retention};
 use self::reader::Reader;
 pub(super) use self::reader::Start;
+pub(crate) use self::stored::check_fits_stream;
 use super::consumers::Terms;
 use super::{
     Combine, Common, Conditions, Delivery, Description, Entry, Outcome, QueueTimer, QueueType, Sender, Subscription,
 };
-use crate::Step;
 use crate::engine::ConsumerId;
 use crate::engine::clock::{Micros, NEVER, TimerKey};
 use crate::engine::context::Context;
 use crate::engine::message::Message;
 use crate::wire::{ConnectionError, Failure, Result};
+use crate::{Setting, Step};
 
+const SEGMENT_SIZE: &str = "stream-max-segment-size-bytes";
 pub(crate) const MAX_SEGMENT_BYTES: i64 = 3_000_000_000;
 const DEFAULT_SEGMENT_BYTES: i64 = 500_000_000;
 /// How often the age of old segments is looked at, when no new one is begun.
@@ -49,7 +51,7 @@ pub(super) static DESCRIPTION: Description = Description {
         ("consumer-timeout", Combine::Smaller),
         ("max-age", Combine::Imposed),
         ("max-length-bytes", Combine::Imposed),
-        ("stream-max-segment-size-bytes", Combine::Imposed),
+        (SEGMENT_SIZE, Combine::Imposed),
     ],
     create: |_, _| Box::new(Stream::default()),
 };
@@ -76,6 +78,8 @@ struct Stream {
     log: Log,
     readers: SecondaryMap<ConsumerId, Reader>,
     retention_timer: Option<TimerKey>,
+    /// As it was when the stream was declared. No later policy changes it.
+    segment_size: Option<Setting>,
 }
 
 impl Stream {
@@ -100,11 +104,12 @@ fn unsupported(operation: &str, queue: &Common) -> Failure {
 impl QueueType for Stream {
     fn configure(&mut self, queue: &mut Common, cx: &mut Context) {
         let settings = &mut queue.settings;
-        let segment_bytes = settings.integer_or("stream-max-segment-size-bytes", DEFAULT_SEGMENT_BYTES);
+        settings.integer_or(SEGMENT_SIZE, DEFAULT_SEGMENT_BYTES);
+        settings.keep_first(SEGMENT_SIZE, &mut self.segment_size);
         self.log.retention = Retention {
             max_bytes: settings.limit("max-length-bytes"),
             max_age: settings.text("max-age").and_then(parse_age).unwrap_or(NEVER),
-            segment_bytes: segment_bytes.try_into().unwrap_or(usize::MAX),
+            segment_bytes: settings.limit(SEGMENT_SIZE),
         };
         self.apply_retention(queue, cx);
         // From 4.3 on, only quorum queues time their consumers.

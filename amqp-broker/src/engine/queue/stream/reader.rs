@@ -21,11 +21,11 @@ impl Start {
     pub(in crate::engine::queue) fn parse(value: &Value) -> Option<Self> {
         match value {
             Value::Timestamp(seconds) => Some(Self::UnixSeconds(*seconds)),
-            Value::Text(text) => match text.as_str() {
+            Value::Text(_) | Value::Bytes(_) => match str::from_utf8(value.as_bytes()?).ok()? {
                 "first" => Some(Self::First),
                 "last" => Some(Self::Last),
                 "next" => Some(Self::Next),
-                age => parse_age(age).map(Self::MicrosAgo),
+                _ => parse_age(value.as_str()?).map(Self::MicrosAgo),
             },
             other => other.as_i64().map(Self::Offset),
         }

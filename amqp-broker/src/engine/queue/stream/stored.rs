@@ -4,8 +4,31 @@ use std::rc::Rc;
 
 use crate::engine::message::{Head, Message};
 use crate::wire::properties::Field;
-use crate::wire::table;
+use crate::wire::{ConnectionError, Result, table};
 use crate::{Table, Value};
+
+/// RabbitMQ's channel crashes on a decimal in a header that it has to store, and that ends the connection.
+pub(crate) fn check_fits_stream(message: &Message) -> Result {
+    let headers = table::decode_checked(message.head.properties().headers());
+    let is_unfit = |(name, value): &(&str, &Value)| {
+        matches!(value, Value::Decimal { .. }) || name.starts_with("x-") && has_decimal(value)
+    };
+    match headers.iter().find(is_unfit) {
+        Some((name, _)) => {
+            Err(ConnectionError::Internal.because(format!("a stream cannot store the decimal in header '{name}'")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn has_decimal(value: &Value) -> bool {
+    match value {
+        Value::Decimal { .. } => true,
+        Value::Array(items) => items.iter().any(has_decimal),
+        Value::Table(table) => table.iter().any(|(_, item)| has_decimal(item)),
+        _ => false,
+    }
+}
 
 /// The message as every consumer of the stream gets it.
 pub(super) fn as_stored(message: &Message, offset: u64) -> Rc<Message> {
