@@ -96,9 +96,14 @@ fn each_route_lets_in_the_tags_that_it_should() {
     for (api, &(request, allowed, status)) in shared.chain(own) {
         for (number, (letter, _)) in USERS.into_iter().enumerate() {
             let body = if request.starts_with('P') { json!({}) } else { Value::Null };
-            let answer = both.ask(api, &format!("$-{number}: {request}"), &body);
-            if answer.status != if allowed.contains(letter) { status } else { 401 } {
-                faults.push(format!("{request} by {letter} on port {}: {}", api.amqp.authority.port, answer.status));
+            let mut answered = 0;
+            // RabbitMQ's health check fails while a virtual host of another test starts or stops.
+            eventually(|| {
+                answered = both.ask(api, &format!("$-{number}: {request}"), &body).status;
+                if answered == 503 { Err(format!("{request} gives 503")) } else { Ok(()) }
+            });
+            if answered != if allowed.contains(letter) { status } else { 401 } {
+                faults.push(format!("{request} by {letter} on port {}: {answered}", api.amqp.authority.port));
             }
         }
     }
