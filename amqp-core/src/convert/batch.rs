@@ -1,6 +1,7 @@
 //! Several messages in one, in the format of Spring's `BatchingRabbitTemplate`.
 //!
-//! Each part is a 4-byte big-endian length and a body. The parts share one set of properties.
+//! Each part is a 4-byte big-endian length and a body. The parts share one set of properties, except that
+//! [`unpack`] gives each an id of its own.
 //!
 //! ```
 //! use amqp_core::{Message, batch};
@@ -66,6 +67,9 @@ pub fn is_batch(message: &Message) -> bool {
 
 /// Splits a batch into its parts, which share its buffer. A message that is not a batch is its own only part.
 ///
+/// The parts of a batch with the id `ID` get the ids `ID#0`, `ID#1` and so on, the same at each delivery, so that a
+/// check for duplicates takes none for another's repeat. Those of a batch with no id have none.
+///
 /// A batch is refused if it is malformed, or if the parts' copies of its properties would take over 100 MiB.
 pub fn unpack(message: &Message) -> Result<Vec<Message>, ConversionError> {
     if !is_batch(message) {
@@ -74,8 +78,27 @@ pub fn unpack(message: &Message) -> Result<Vec<Message>, ConversionError> {
     let mut shared = message.properties.clone();
     shared.headers.remove(FORMAT_HEADER);
     shared.headers.remove(SIZE_HEADER);
+    let id_stem = shared.message_id.take().map(shorten_id);
     let parts = locate_parts(&message.body, &shared).map_err(|why| why.within("cannot unpack a batch"))?;
-    Ok(parts.into_iter().map(|part| Message { body: message.body.slice(part), properties: shared.clone() }).collect())
+    let part = |(index, range)| {
+        let mut properties = shared.clone();
+        properties.message_id = id_stem.as_ref().map(|stem| format!("{stem}#{index}"));
+        Message { body: message.body.slice(range), properties }
+    };
+    Ok(parts.into_iter().enumerate().map(part).collect())
+}
+
+/// Leaves room for a part's number in the 255 bytes that an id may have. A checksum stands for what is cut off.
+fn shorten_id(id: String) -> String {
+    const LONGEST_STEM: usize = 240;
+    const CHECKSUM_DIGITS: usize = 8;
+    if id.len() <= LONGEST_STEM {
+        return id;
+    }
+    let mut checksum = flate2::Crc::new();
+    checksum.update(id.as_bytes());
+    let kept = &id[..id.floor_char_boundary(LONGEST_STEM - CHECKSUM_DIGITS)];
+    format!("{kept}{:0CHECKSUM_DIGITS$x}", checksum.sum())
 }
 
 fn locate_parts(body: &[u8], shared: &MessageProperties) -> Result<Vec<Range<usize>>, ConversionError> {

@@ -59,3 +59,17 @@ fn unpacking_undoes_packing() {
         assert_eq!(batch::unpack(&batch::pack(parts.clone()).unwrap()), Ok(parts));
     });
 }
+
+#[test]
+fn each_part_has_an_id_of_its_own_that_can_be_sent() {
+    let ids = |id: &str| -> Vec<String> {
+        let parts = batch::unpack(&framed([0; 8]).with_message_id(id)).unwrap();
+        parts.into_iter().map(|part| part.properties.message_id.unwrap()).collect()
+    };
+    assert_eq!(ids("b"), ["b#0", "b#1"]);
+
+    let long = "é".repeat(127);
+    let all = std::collections::BTreeSet::from_iter([ids(&format!("{long}a")), ids(&format!("{long}b"))].concat());
+    assert_eq!(all.len(), 4);
+    assert!(all.iter().all(|id| id.len() <= 255));
+}
