@@ -5,7 +5,7 @@ use amqp_transport::{TopologyCall, TopologyChannel};
 use super::{AdminError, calls};
 use crate::{
     Binding, BrokerError, Destination, Exchange, Queue, Refusal, Topology, TopologyMode,
-    connection::{Context, open_connection},
+    connection::{Context, open_connection, refusal_ends_connection},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,7 +81,7 @@ impl<'a> Declarer<'a> {
     async fn declare(&mut self, item: &Item<'_>) -> Result<(), BrokerError> {
         match item {
             Item::Exchange(exchange) => self.declare_exchange(exchange).await,
-            Item::Queue(queue) if queue.durable || queue.exclusive => calls::declare_queue(self.channel, queue).await,
+            Item::Queue(queue) if queue.durable || queue.exclusive => self.declare_queue(queue).await,
             // RabbitMQ 4.3 refuses such a queue by closing the connection.
             Item::Queue(queue) => calls::declare_queue(self.spare().await?, queue).await,
             Item::Binding(binding) => calls::bind(self.channel, binding).await,
@@ -100,6 +100,19 @@ impl<'a> Declarer<'a> {
             Err(error) if error.refusal() == Some(Refusal::AccessRefused) => Ok(()),
             declared => declared,
         }
+    }
+
+    async fn declare_queue(&mut self, queue: &Queue) -> Result<(), BrokerError> {
+        if let Some(unlimited) = queue.if_quorum() {
+            let needs_spare = refusal_ends_connection(&queue.name, &self.context.config.connection.vhost);
+            let channel = if needs_spare { self.spare().await? } else { &mut *self.channel };
+            match calls::declare_queue(channel, &unlimited).await {
+                // The default type is not quorum, or the queue exists with another limit.
+                Err(error) if needs_spare || error.code() == Some(406) => {}
+                declared => return declared,
+            }
+        }
+        calls::declare_queue(self.channel, queue).await
     }
 
     async fn declare_exchange(&mut self, exchange: &Exchange) -> Result<(), BrokerError> {

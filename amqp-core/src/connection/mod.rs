@@ -25,6 +25,7 @@ pub(crate) use login::{open_connection, open_raw_channel};
 use parking_lot::{Mutex, RwLock};
 pub use pool::{ChannelPool, Slot};
 pub use queue_type::QueueType;
+pub(crate) use queue_type::refusal_ends_connection;
 pub use status::{ConnectionEvent, ConnectionHealth, ConnectionRole};
 pub use supervised::SupervisedConnection;
 

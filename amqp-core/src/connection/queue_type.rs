@@ -1,9 +1,9 @@
 //! Finding out what type a queue has. A declaration need not say: a virtual host can have a default.
 
-use amqp_transport::{ConsumeOptions, Refusal};
+use amqp_transport::{Connection, ConsumeOptions, Refusal};
 
-use super::Connections;
-use crate::{BrokerError, Queue, Table, time::deadline, wire::encode_table};
+use super::{Connections, open_connection};
+use crate::{BrokerError, Queue, Table, TopologyMode, time::deadline, wire::encode_table};
 
 /// The type of a queue on the broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,18 +35,25 @@ impl Connections {
     /// Unless the app's own declaration settles it, this asks the broker, which logs a channel error for the question.
     /// The answer is kept until the next reconnect or deletion.
     pub async fn queue_type(&self, queue: &str) -> Result<QueueType, BrokerError> {
-        const MOST_REMEMBERED: usize = 10_000;
-        if let Some(declared) = self.declared_queue(queue).as_ref().and_then(QueueType::declared) {
-            return Ok(declared);
-        }
-        let known = &self.context().queue_types;
-        if let Some(&(epoch, found)) = known.lock().get(queue)
+        if let Some(&(epoch, found)) = self.context().queue_types.lock().get(queue)
             && epoch == self.epoch()
         {
             return Ok(found);
         }
+        self.current_queue_type(queue).await
+    }
+
+    /// As [`queue_type`](Self::queue_type), but it trusts no earlier answer: someone may have replaced the queue.
+    pub async fn current_queue_type(&self, queue: &str) -> Result<QueueType, BrokerError> {
+        const MOST_REMEMBERED: usize = 10_000;
+        // In the other modes, the broker may never have compared the declaration with the queue.
+        if self.config().topology_mode == TopologyMode::Declare
+            && let Some(declared) = self.declared_queue(queue).as_ref().and_then(QueueType::declared)
+        {
+            return Ok(declared);
+        }
         let (epoch, found) = self.ask_queue_type(queue).await?;
-        let mut known = known.lock();
+        let mut known = self.context().queue_types.lock();
         if known.len() >= MOST_REMEMBERED {
             known.clear();
         }
@@ -54,28 +61,51 @@ impl Connections {
         Ok(found)
     }
 
-    /// AMQP has no call for this. But only a stream takes a consumer with an offset, and the others name their type as
-    /// they refuse it, before they deliver anything.
     async fn ask_queue_type(&self, queue: &str) -> Result<(u64, QueueType), BrokerError> {
-        let connection = self.consuming().connected_by(deadline(self.config().connection.rpc_timeout)).await?;
+        let settings = &self.config().connection;
+        let connection = self.consuming().connected_by(deadline(settings.rpc_timeout)).await?;
         let epoch = self.epoch();
-        let channel = connection.channel().await?;
-        let mut offset = Table::new();
-        offset.insert("x-stream-offset", "next");
-        let arguments = encode_table(&offset).map_err(BrokerError::Invalid)?;
-        let options = ConsumeOptions { arguments, ..ConsumeOptions::default() };
-        channel.set_prefetch(1).await?;
-        let found = match channel.consume(queue, &options).await {
-            Ok(_consumer) => {
-                // Before the consumer is dropped, since a stream takes no hand-back.
-                channel.close().await?;
-                QueueType::Stream
-            }
-            Err(BrokerError::Refused { text, .. }) if text.ends_with("rabbit_classic_queue") => QueueType::Classic,
-            // A long name cuts the type off. Quorum is the safe guess, since its returns count.
-            Err(error) if error.refusal() == Some(Refusal::PreconditionFailed) => QueueType::Quorum,
-            Err(error) => return Err(error),
+        if !refusal_ends_connection(queue, &settings.vhost) {
+            return Ok((epoch, ask(&connection, queue).await?));
+        }
+        let opened = open_connection(settings, connection.address(), "asking").await;
+        let (spare, _) = opened.map_err(|error| BrokerError::Disconnected(error.to_string()))?;
+        let found = match ask(&spare, queue).await {
+            // It is no stream, and quorum is the safe guess.
+            Err(_) if !spare.is_open() => Ok(QueueType::Quorum),
+            found => found,
         };
-        Ok((epoch, found))
+        spare.close(settings.connect_timeout).await;
+        Ok((epoch, found?))
     }
+}
+
+/// AMQP has no call for this. But only a stream takes a consumer with an offset, and the others name their type as they
+/// refuse it, before they deliver anything.
+async fn ask(connection: &Connection, queue: &str) -> Result<QueueType, BrokerError> {
+    let channel = connection.channel().await?;
+    let mut offset = Table::new();
+    offset.insert("x-stream-offset", "next");
+    let arguments = encode_table(&offset).map_err(BrokerError::Invalid)?;
+    let options = ConsumeOptions { arguments, ..ConsumeOptions::default() };
+    channel.set_prefetch(1).await?;
+    match channel.consume(queue, &options).await {
+        Ok(_consumer) => {
+            // Before the consumer is dropped, since a stream takes no hand-back.
+            channel.close().await?;
+            Ok(QueueType::Stream)
+        }
+        Err(BrokerError::Refused { text, .. }) if text.ends_with("rabbit_classic_queue") => Ok(QueueType::Classic),
+        // A long name cuts the type off. Quorum is the safe guess, since its returns count.
+        Err(error) if error.refusal() == Some(Refusal::PreconditionFailed) => Ok(QueueType::Quorum),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a refusal that names this queue may end the whole connection. RabbitMQ 4.2 cuts its text to 255 characters,
+/// and then crashes if those are over 255 bytes.
+pub(crate) fn refusal_ends_connection(queue: &str, vhost: &str) -> bool {
+    /// What the longest refusal that we provoke leaves for the two names.
+    const ROOM: usize = 90;
+    queue.len() + vhost.len() > ROOM && !(queue.is_ascii() && vhost.is_ascii())
 }

@@ -2,11 +2,14 @@ use crate::message::Table;
 
 pub(super) const ANONYMOUS_PREFIX: &str = "anonymous.gen-";
 pub(super) const QUEUE_TYPE: &str = "x-queue-type";
+pub(super) const DELIVERY_LIMIT: &str = "x-delivery-limit";
+/// RabbitMQ 3 has no way to say "no limit".
+pub(super) const NO_DELIVERY_LIMIT: i32 = i32::MAX;
 pub(super) const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
 pub(super) const DEAD_LETTER_ROUTING_KEY: &str = "x-dead-letter-routing-key";
 
 /// A queue to declare. [`QueueBuilder`](crate::QueueBuilder) makes one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Queue {
     /// Its name.
@@ -19,9 +22,29 @@ pub struct Queue {
     pub auto_delete: bool,
     /// Its arguments, exactly as they are declared.
     pub arguments: Table,
+    /// Whether it is to have no delivery limit, should the virtual host's default make it a quorum queue.
+    pub(super) lifts_delivery_limit: bool,
+}
+
+/// Compares the public fields.
+impl PartialEq for Queue {
+    fn eq(&self, other: &Self) -> bool {
+        let flags = |queue: &Self| (queue.durable, queue.exclusive, queue.auto_delete);
+        self.name == other.name && flags(self) == flags(other) && self.arguments == other.arguments
+    }
 }
 
 impl Queue {
+    /// The declaration to try first, if this may turn out to be a quorum queue that is to have no delivery limit.
+    pub(crate) fn if_quorum(&self) -> Option<Self> {
+        if !self.lifts_delivery_limit {
+            return None;
+        }
+        let mut queue = self.clone();
+        queue.arguments.insert(DELIVERY_LIMIT, NO_DELIVERY_LIMIT);
+        Some(queue)
+    }
+
     /// Whether it is declared as a quorum queue.
     pub fn is_quorum(&self) -> bool {
         self.text(QUEUE_TYPE) == Some("quorum")

@@ -1,7 +1,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
-use super::queue::{ANONYMOUS_PREFIX, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, QUEUE_TYPE};
+use super::queue::{
+    ANONYMOUS_PREFIX, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, DELIVERY_LIMIT, NO_DELIVERY_LIMIT, QUEUE_TYPE,
+};
 use super::{BindingBuilder, ExchangeBuilder, Overflow, Queue, Topology};
 use crate::message::{Table, Value};
 
@@ -24,7 +26,14 @@ pub struct QueueBuilder(Queue);
 impl QueueBuilder {
     /// A queue that survives a broker restart.
     pub fn durable(name: impl Into<String>) -> Self {
-        Self(Queue { name: name.into(), durable: true, exclusive: false, auto_delete: false, arguments: Table::new() })
+        Self(Queue {
+            name: name.into(),
+            durable: true,
+            exclusive: false,
+            auto_delete: false,
+            arguments: Table::new(),
+            lifts_delivery_limit: false,
+        })
     }
 
     /// A queue that is gone after a broker restart. RabbitMQ 4.3 refuses one that is not also exclusive.
@@ -109,7 +118,20 @@ impl QueueBuilder {
 
     /// Makes a quorum queue dead-letter a message that came back more often than this (`x-delivery-limit`).
     pub fn delivery_limit(self, limit: u32) -> Self {
-        self.with_argument("x-delivery-limit", int_or_long(limit.into()))
+        self.with_argument(DELIVERY_LIMIT, int_or_long(limit.into()))
+    }
+
+    /// Keeps a message however often it is viewed and put back, as a queue of dead letters should. By default, a quorum
+    /// queue drops one after 20 views. Call this after [`quorum`](Self::quorum), if you call that.
+    ///
+    /// A queue with no type gets the highest `x-delivery-limit` only if the virtual host's default makes it a quorum
+    /// queue. One that exists without that argument stays as it is. A policy can still set a limit.
+    pub fn without_delivery_limit(mut self) -> Self {
+        if self.0.is_quorum() {
+            return self.with_argument(DELIVERY_LIMIT, NO_DELIVERY_LIMIT);
+        }
+        self.0.lifts_delivery_limit = !self.0.arguments.contains_key(QUEUE_TYPE);
+        self
     }
 
     /// Delivers to one consumer at a time, with the others on standby (`x-single-active-consumer`).
@@ -141,7 +163,8 @@ impl QueueBuilder {
     /// The queue, together with a direct dead-letter exchange, the queue `<name>.dlq` and the binding between them.
     ///
     /// The exchange is `<name>.dlx` and the key is `<name>`, unless you have set them. The dead-letter queue of a quorum
-    /// queue is a quorum queue, and that of an anonymous queue ends with the connection.
+    /// queue is a quorum queue, and that of an anonymous queue ends with the connection. It is declared
+    /// [without a delivery limit](Self::without_delivery_limit).
     ///
     /// ```
     /// use amqp_core::QueueBuilder;
@@ -157,10 +180,9 @@ impl QueueBuilder {
         let dead_letters = if source.is_anonymous() {
             Self::non_durable(name).exclusive()
         } else if source.is_quorum() {
-            // At RabbitMQ 4's default limit, looking at a dead letter twenty times would drop it.
-            Self::durable(name).quorum().delivery_limit(i32::MAX.unsigned_abs())
+            Self::durable(name).quorum().without_delivery_limit()
         } else {
-            Self::durable(name)
+            Self::durable(name).without_delivery_limit()
         }
         .build();
 
