@@ -83,7 +83,7 @@ pub use amqp_listener::{
 
 // Failures.
 pub use amqp_listener::{Disposition, HandlerError, Park, Recovered, Recoverer, Reject, Republish};
-pub use amqp_template::{DeadLetter, DeadLetters, FailedMessage, Replayed};
+pub use amqp_template::{DeadLetter, DeadLetters, DryRun, FailedMessage, Replayed};
 
 // Running an app.
 pub use amqp_core::{BrokerError, ConnectError, ConnectionHealth, ConnectionRole, Refusal};

@@ -127,7 +127,7 @@ impl Failure {
     }
 }
 
-/// Why nothing could be taken from a queue. No message is lost in either case.
+/// Why nothing could be taken from a queue. No message is lost in any case.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReceiveError {
@@ -139,8 +139,30 @@ pub enum ReceiveError {
         /// What went wrong.
         cause: BrokerError,
     },
-    /// The next message does not convert. It is back at the head of the queue.
-    #[error("the next message of queue '{queue}' does not convert, and was put back: {cause}")]
+    /// The messages of a quorum queue cannot be looked at, since the broker takes no copies of them.
+    #[error(
+        "cannot look through the quorum queue '{queue}': its delivery limit could drop a message that is put back, \
+         so each is replaced by a copy, which needs the write right on 'amq.default'. But {cause}"
+    )]
+    CannotCopy {
+        /// The queue.
+        queue: String,
+        /// Why no copy could be made.
+        cause: SendError,
+    },
+    /// A quorum queue is so far over its length limit that it did not take back all that was looked at.
+    #[error(
+        "the quorum queue '{queue}' is over its length limit. The messages that it would have dropped are now in \
+         '{moved_to}'. Raise the limit, or replay some"
+    )]
+    Overfull {
+        /// The queue.
+        queue: String,
+        /// The queue that has those messages.
+        moved_to: String,
+    },
+    /// The next message does not convert. It is back at the head of the queue, or parked if the queue could drop it.
+    #[error("the next message of queue '{queue}' does not convert, and was put back or parked: {cause}")]
     Undecodable {
         /// The queue.
         queue: String,

@@ -2,8 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use amqp_core::{BrokerError, ConversionError, Converters, Message, time::deadline, wire::Incoming};
-use amqp_transport::{Channel, Delivery, Settlement};
+use amqp_core::{
+    BrokerError, ConversionError, Converters, Message, connection::QueueType, time::deadline, wire::Incoming,
+};
+use amqp_transport::{Connection, Delivery, Settlement};
 use futures::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
 use tokio::{sync::oneshot, time::Instant};
@@ -11,7 +13,7 @@ use tracing::Instrument;
 
 use crate::{
     RabbitTemplate, ReceiveError,
-    failed::{park_near_limit, renew_near_limit, restore},
+    failed::{Taken, nears_delivery_limit, restore},
     trace::receive_span,
 };
 
@@ -25,6 +27,14 @@ pub fn read_delivery(delivery: Delivery, queue: Arc<str>) -> Incoming {
     restore(&mut incoming);
     crate::failed::restore_route(&mut incoming);
     incoming
+}
+
+/// RabbitMQ answers a `basic.get` on a stream by closing the whole connection.
+pub(crate) fn refuse_stream(queue_type: QueueType) -> Result<(), BrokerError> {
+    if queue_type == QueueType::Stream {
+        return Err(BrokerError::Invalid("it is a stream, which only a listener can read".into()));
+    }
+    Ok(())
 }
 
 pub(crate) type Decode<T> = fn(&Converters, Message) -> Result<T, ConversionError>;
@@ -41,7 +51,8 @@ pub(crate) fn as_value<T: DeserializeOwned>(converters: &Converters, message: Me
 ///
 /// The message is acked as it is returned. If it does not convert, or the call is cancelled, it goes back to the
 /// queue. Where a quorum queue would soon drop it for that, it is parked in the first case and copied to the back of
-/// the queue in the second. During an outage the call waits for the configured `rpc_timeout`.
+/// the queue in the second; if no copy can be made, the template holds it for its next receive. A stream cannot be
+/// polled. During an outage the call waits for the configured `rpc_timeout`.
 #[must_use = "a receive does nothing until it is awaited"]
 pub struct ReceiveBuilder<T> {
     template: RabbitTemplate,
@@ -113,77 +124,101 @@ impl<T> ReceiveBuilder<T> {
         }
     }
 
-    async fn fetch(&self, queue: &str) -> Result<Option<(Fetched, Lending)>, BrokerError> {
+    async fn fetch(&self, queue: &str) -> Result<Option<(Offer, Lending)>, BrokerError> {
         let connections = self.template.connections();
         let give_up = deadline(connections.config().connection.rpc_timeout);
         let connection = connections.consuming().connected_by(give_up).await?;
-        let template = self.template.clone();
-        let queue = Arc::<str>::from(queue);
-        let (hand_over, handed) = oneshot::channel();
-        // The channel stays ours until the message is settled: another call could make the broker close it.
-        let lend = async move |channel: Arc<Channel>| {
-            let got = if hand_over.is_closed() { None } else { channel.get(&queue).await? };
-            let Some(delivery) = got else { return Ok(()) };
-            let incoming = read_delivery(delivery, queue);
-            let (acked, was_acked) = oneshot::channel();
-            drop(hand_over.send(Fetched { channel: channel.clone(), incoming: incoming.clone(), acked }));
-            if was_acked.await.is_err() {
-                let renewed = renew_near_limit(&template, incoming.message, &incoming.info).await;
-                channel
-                    .settle(incoming.info.delivery_tag, if renewed { Settlement::Ack } else { Settlement::HandBack });
-            }
-            Ok(())
-        };
-        let shared = self.template.0.shared.clone();
-        let lending = tokio::spawn(async move {
-            let (slot, idle) = shared.receive_channels.take().await;
-            let channel = match idle {
-                Some(channel) if channel.is_open() => channel,
-                _ => Arc::new(connection.channel().await?),
-            };
-            // After an error the channel is not put back, and so closes.
-            lend(channel.clone()).await.map(|()| slot.put_back(channel))
-        });
-        match handed.await {
-            Ok(fetched) => Ok(Some((fetched, lending))),
+        let (caller, offered) = oneshot::channel();
+        let lending = tokio::spawn(lend(self.template.clone(), connection, queue.into(), caller));
+        match offered.await {
+            Ok(offer) => Ok(Some((offer, lending))),
             Err(_) => lending.await.unwrap_or(Err(BrokerError::Closed)).map(|()| None),
         }
     }
 
     /// Does not wait between a successful decoding and its return, so a cancellation cannot come between them.
-    async fn accept(&self, (fetched, lending): (Fetched, Lending)) -> Result<T, ConversionError> {
-        let Incoming { message, info, .. } = &fetched.incoming;
-        let cause = match self.template.decode_received(message.clone(), self.decode) {
+    async fn accept(&self, (offer, lending): (Offer, Lending)) -> Result<T, ConversionError> {
+        let Offer { taken, answer } = offer;
+        match self.template.decode_received(taken.incoming.message.clone(), self.decode) {
             Ok(value) => {
-                fetched.ack();
-                return Ok(value);
+                taken.settle(Settlement::Ack);
+                drop(answer.send(Answer::Acked));
+                Ok(value)
             }
-            Err(cause) => cause,
-        };
-        if park_near_limit(&self.template, message, info, &cause).await {
-            fetched.ack();
-        } else {
-            drop(fetched);
+            Err(cause) => {
+                drop(answer.send(Answer::Undecodable(cause.clone())));
+                // So that the next receive comes after the message is put back.
+                drop(lending.await);
+                Err(cause)
+            }
         }
-        // So that the next receive comes after the message is put back.
-        drop(lending.await);
-        Err(cause)
     }
 }
 
-/// The task that lends a [`Fetched`], and puts the message back if that is dropped unacked.
+/// The task that runs [`lend`].
 type Lending = tokio::task::JoinHandle<Result<(), BrokerError>>;
 
-struct Fetched {
-    channel: Arc<Channel>,
-    incoming: Incoming,
-    acked: oneshot::Sender<()>,
+/// A message for the caller. If the call is cancelled, this is dropped with no answer.
+struct Offer {
+    taken: Taken,
+    answer: oneshot::Sender<Answer>,
 }
 
-impl Fetched {
-    fn ack(self) {
-        self.channel.settle(self.incoming.info.delivery_tag, Settlement::Ack);
-        let _ = self.acked.send(());
+enum Answer {
+    Acked,
+    Undecodable(ConversionError),
+}
+
+/// Fetches a message for `caller`, and looks after it unless the caller acks it. It outlives a cancelled call.
+async fn lend(
+    template: RabbitTemplate,
+    connection: Connection,
+    queue: Arc<str>,
+    caller: oneshot::Sender<Offer>,
+) -> Result<(), BrokerError> {
+    let shared = &template.0.shared;
+    let _task = shared.unsettled.start_task()?;
+    if let Some(kept) = shared.unsettled.take_kept(|kept| kept.incoming.info.queue == queue) {
+        if let Err(flaw) = offer(&kept, caller).await {
+            kept.replace(&template, flaw).await;
+        }
+        return Ok(());
+    }
+
+    // The channel stays ours until the message is settled: another call could make the broker close it. After an
+    // error it is not put back, and so closes.
+    let (slot, idle) = shared.receive_channels.take().await;
+    refuse_stream(shared.connections.queue_type(&queue).await?)?;
+    let channel = match idle {
+        Some(channel) if channel.is_open() => channel,
+        _ => Arc::new(connection.channel().await?),
+    };
+    if !caller.is_closed()
+        && let Some(delivery) = channel.get(&queue).await?
+    {
+        let taken = Taken { channel: channel.clone(), incoming: read_delivery(delivery, queue) };
+        if let Err(flaw) = offer(&taken, caller).await {
+            if nears_delivery_limit(&shared.connections, &taken.incoming.message, &taken.incoming.info).await {
+                // A copy can take long, and other receives are not to wait for it.
+                drop(slot);
+                taken.replace(&template, flaw).await;
+                return Ok(());
+            }
+            taken.settle(Settlement::HandBack);
+        }
+    }
+    slot.put_back(channel);
+    Ok(())
+}
+
+/// Fails unless the caller acks the message: with its flaw if it does not convert, and with none after a cancellation.
+async fn offer(taken: &Taken, caller: oneshot::Sender<Offer>) -> Result<(), Option<ConversionError>> {
+    let (answer, answered) = oneshot::channel();
+    drop(caller.send(Offer { taken: taken.clone(), answer }));
+    match answered.await {
+        Ok(Answer::Acked) => Ok(()),
+        Ok(Answer::Undecodable(flaw)) => Err(Some(flaw)),
+        Err(_) => Err(None),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     draft::Route,
     error::Failure,
     failed::park_near_limit,
-    receive::{Decode, as_message, as_value, read_delivery},
+    receive::{Decode, as_message, as_value, read_delivery, refuse_stream},
 };
 
 /// Sends and receives that take effect together at [`commit`](Self::commit), on a channel of their own.
@@ -116,7 +116,9 @@ impl Transaction {
     }
 
     async fn take<T: Send>(&mut self, queue: &str, decode: Decode<T>) -> Result<Option<T>, ReceiveError> {
-        let got = self.channel.get(queue).await.map_err(|cause| ReceiveError::Broker { queue: queue.into(), cause })?;
+        let failed = |cause| ReceiveError::Broker { queue: queue.into(), cause };
+        self.template.connections().queue_type(queue).await.and_then(refuse_stream).map_err(failed)?;
+        let got = self.channel.get(queue).await.map_err(failed)?;
         let Some(delivery) = got else { return Ok(None) };
         let incoming = read_delivery(delivery, queue.into());
         let Incoming { message, info, .. } = &incoming;

@@ -58,6 +58,7 @@ impl RunningApp {
             (!finished).then(|| container.plan.id.clone())
         });
         let unfinished: Vec<_> = futures::future::join_all(stops).await.into_iter().flatten().collect();
+        let _ = tokio::time::timeout(timeout.saturating_sub(started.elapsed()), template.finish_receiving()).await;
         let time_left = timeout.saturating_sub(started.elapsed());
         let is_flushed = template.finish_sends(deadline(time_left.max(LEAST_FLUSH))).await;
         connections.close(timeout.saturating_sub(started.elapsed()).clamp(LEAST_GOODBYE, LONGEST_GOODBYE)).await;

@@ -5,7 +5,7 @@ mod definitions;
 mod expectations;
 mod idle;
 mod isolation;
-mod policies;
+pub(crate) mod policies;
 mod reports;
 mod speed;
 mod users;

@@ -2,7 +2,7 @@
 
 use amqp_rabbit::{prelude::*, test::*};
 
-use crate::listening::support::*;
+use crate::{kit::policies::has_default_queue_type, listening::support::*};
 
 #[rabbit_listener(queues = WORK)]
 async fn refuse() -> Result<(), HandlerError> {
@@ -242,5 +242,98 @@ async fn a_loop_through_a_waiting_queue_comes_back_each_time_and_can_be_counted(
     send(&rabbit, [1]).await;
 
     assert_eq!(puppet.fail(3).await, [(1, 1), (1, 2), (1, 3)]);
+    Ok(())
+}
+
+/// A queue that dead-letters to another.
+fn leading_to(next: &str, name: &str) -> QueueBuilder {
+    QueueBuilder::durable(name).dead_letter_exchange("").dead_letter_routing_key(next)
+}
+
+#[rabbit_test]
+async fn a_loop_ends_in_the_parking_queue_or_beside_it(rabbit: Rabbit) -> anyhow::Result<()> {
+    for (source, waiting, end) in [
+        (leading_to("wait", WORK), "wait", PARKED),
+        (leading_to(PARKED, WORK), PARKED, "work.parked"),
+        (QueueBuilder::durable(WORK), PARKED, "work.parked"),
+    ] {
+        let (listener, _puppet) = loose_puppet();
+        let app = start(&rabbit, listener.declare_queue(source).declare(leading_to(WORK, waiting).ttl(MS))).await?;
+        rabbit.template().send("", WORK, Message::text("no number").with_message_id("m")).await?;
+
+        let parked = take(&rabbit, end).await;
+        assert_eq!(parked.properties.message_id.as_deref(), Some("m"));
+        assert!(matches!(parked.header("amqp-rabbit-rounds")?, Some(5..=6)), "{parked:?}");
+        finish(&rabbit, app).await?;
+        for queue in [WORK, PARKED] {
+            rabbit.admin().delete_queue(queue).await?;
+        }
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn retries_through_the_broker_do_not_hide_a_loop(rabbit: Rabbit) -> anyhow::Result<()> {
+    let failing = Listener::new(async |info: DeliveryInfo| match info.attempt % 2 {
+        1 => Err::<(), _>(HandlerError::retry_after(MS, "later")),
+        _ => Err(HandlerError::fatal("no")),
+    });
+    let listener = failing.declare_queue(leading_to("wait", WORK)).declare(leading_to(WORK, "wait").ttl(MS));
+    let app = start(&rabbit, listener.retry(quick(100))).await?;
+    rabbit.template().send("", WORK, json(1).with_header("amqp-rabbit-renewals", 1)).await?;
+
+    let parked = take(&rabbit, PARKED).await;
+    assert_eq!((parked.header("retry-count")?, parked.header::<u32>("amqp-rabbit-renewals")?), (Some(12), None));
+    finish(&rabbit, app).await
+}
+
+/// Takes the first message and puts it back, as RabbitMQ's page does, more often than the default limit allows.
+async fn view_often(rabbit: &Rabbit, queue: &str) -> anyhow::Result<()> {
+    for _ in 0..22 {
+        until_depth(rabbit, queue, 1).await;
+        let mut view = rabbit.template().transaction().await?;
+        assert!(view.receive(queue).await?.is_some());
+        view.rollback().await;
+    }
+    until_depth(rabbit, queue, 1).await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn where_quorum_is_the_default_views_drop_no_parked_message(rabbit: Rabbit) -> anyhow::Result<()> {
+    if !has_default_queue_type(rabbit.set_default_queue_type(QueueKind::Quorum)).await {
+        return Ok(());
+    }
+    let source = QueueBuilder::durable(WORK);
+    for topology in [Topology::from(source.clone()), source.with_dead_letter_queue()] {
+        let app = refusing(&rabbit, &topology).await?;
+        send(&rabbit, [1]).await;
+        view_often(&rabbit, PARKED).await?;
+        app.shutdown().await?;
+        // It is replicated, as its source is, and the next start can declare it again.
+        rabbit.admin().declare(QueueBuilder::durable(PARKED).quorum().without_delivery_limit()).await?;
+        refusing(&rabbit, topology).await?.shutdown().await?;
+        for queue in [WORK, PARKED] {
+            rabbit.admin().delete_queue(queue).await?;
+        }
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_dead_letter_queue_that_exists_with_no_arguments_is_used(rabbit: Rabbit) -> anyhow::Result<()> {
+    for kind in [QueueKind::Classic, QueueKind::Quorum] {
+        if kind == QueueKind::Quorum && !has_default_queue_type(rabbit.set_default_queue_type(kind)).await {
+            break;
+        }
+        rabbit.admin().declare(QueueBuilder::durable(PARKED)).await?;
+        let app = refusing(&rabbit, QueueBuilder::durable(WORK).with_dead_letter_queue()).await?;
+        send(&rabbit, [1]).await;
+        assert_eq!(reason(&take(&rabbit, PARKED).await), "refused");
+        finish(&rabbit, app).await?;
+        for queue in [WORK, PARKED] {
+            rabbit.admin().delete_queue(queue).await?;
+        }
+    }
     Ok(())
 }

@@ -169,3 +169,104 @@ async fn many_receivers_can_park_at_once(rabbit: Rabbit) -> Result<()> {
     until_depth(&template, "orders.dlq", 6).await;
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_receive_on_a_stream_fails_that_call_alone(rabbit: Rabbit) -> Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable("log").stream()).await?;
+    let template = connect(rabbit.config(), &[]).await?;
+    // It would lose its message with the connection.
+    let bystander = QueueBuilder::anonymous().build();
+    template.admin().declare(&bystander).await?;
+    template.convert_and_send("", &bystander, &1).await?;
+    template.convert_and_send("", "log", &2).await?;
+
+    assert_mentions(soon(template.receive("log").timeout(PATIENCE * 2)).await.unwrap_err(), &["'log'", "a stream"]);
+    assert_mentions(template.dead_letters("log").list().await.unwrap_err(), &["'log'", "a stream"]);
+    let mut transaction = template.transaction().await?;
+    assert_mentions(transaction.receive("log").await.unwrap_err(), &["'log'", "a stream"]);
+    transaction.commit().await?;
+    assert_eq!(template.receive_and_convert(&bystander).await?, Some(1));
+    Ok(())
+}
+
+#[rabbit_test]
+async fn the_type_of_a_queue_is_found_without_touching_the_queue(rabbit: Rabbit) -> Result<()> {
+    use amqp_core::connection::{
+        Connections,
+        QueueType::{Classic, Quorum, Stream},
+    };
+    let connections = Connections::new(rabbit.config(), |_, _| {})?;
+    let connection = connections.consuming().connected().await?;
+    for (queue, expected) in [
+        (QueueBuilder::durable("untyped"), Classic),
+        (QueueBuilder::durable("brief").auto_delete(), Classic),
+        (QueueBuilder::durable("single").single_active_consumer(), Classic),
+        (QueueBuilder::durable("rabbit_classic_queue").quorum().delivery_limit(0), Quorum),
+        // A long name hides the type.
+        (QueueBuilder::durable("q".repeat(200)).quorum(), Quorum),
+        (QueueBuilder::durable("é".repeat(100)), Quorum),
+        (QueueBuilder::durable("log").stream(), Stream),
+    ] {
+        let queue = queue.build();
+        rabbit.admin().declare(&queue).await?;
+        rabbit.template().convert_and_send("", &queue, &1).await?;
+        assert_eq!(connections.queue_type(&queue.name).await?, expected, "{}", queue.name);
+        if expected != Stream {
+            let raw = rabbit.admin().raw_channel().await?;
+            let got = raw.basic_get(queue.name.as_str().into(), Default::default()).await?;
+            assert!(!got.expect("the message is gone").delivery.redelivered);
+        }
+    }
+    assert_eq!(connections.queue_type("missing").await.unwrap_err().code(), Some(404));
+    assert!(connection.is_open());
+    Ok(())
+}
+
+/// The quorum queue `orders` with one message, and a delivery limit that no client can see.
+async fn limited_by_policy(rabbit: &Rabbit) -> Result<()> {
+    rabbit.set_policy(Policy::new("limit", "^orders$").set("delivery-limit", 3)).await;
+    rabbit.admin().declare(QueueBuilder::durable("orders").quorum().delivery_limit(100)).await?;
+    Ok(rabbit.template().convert_and_send("", "orders", "text").await?)
+}
+
+/// Cancels a receive that has fetched the one message of `orders`.
+async fn cancel_a_receive(rabbit: &Rabbit, template: &RabbitTemplate) {
+    let mut receive = template.receive("orders").timeout(PATIENCE).into_future();
+    // The first turns may go to connecting.
+    until_depth(template, "orders", 1).await;
+    assert!(cancel_after(1, &mut receive).await.is_none());
+    until_depth(&rabbit.template(), "orders", 0).await;
+}
+
+#[rabbit_test]
+async fn a_delivery_limit_from_a_policy_drops_nothing_that_is_put_back(rabbit: Rabbit) -> Result<()> {
+    limited_by_policy(&rabbit).await?;
+    for _ in 0..6 {
+        let template = connect(rabbit.config(), &[]).await?;
+        cancel_a_receive(&rabbit, &template).await;
+        template.close().await;
+    }
+    let template = rabbit.template();
+    while template.admin().queue_info("orders.dlq").await?.is_none() {
+        assert!(template.receive_and_convert::<Vec<bool>>("orders").timeout(PATIENCE).await.is_err());
+    }
+    assert_eq!(drain::<String>(&template, "orders.dlq").await?, ["text"]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_user_who_cannot_copy_holds_a_message_that_is_near_its_limit(rabbit: Rabbit) -> Result<()> {
+    limited_by_policy(&rabbit).await?;
+    let reader = rabbit.user("reader", Permissions::none().read(".*")).await;
+    let template = RabbitTemplate::connect(reader.config()).await?;
+    for _ in 0..3 {
+        cancel_a_receive(&rabbit, &template).await;
+    }
+    for _ in 0..6 {
+        assert!(template.receive_and_convert::<Vec<bool>>("orders").timeout(PATIENCE).await.is_err());
+    }
+    assert_eq!(next_value::<String>(&template, "orders").await?, "text");
+    template.close().await;
+    assert_eq!(rabbit.template().receive("orders").timeout(BRIEF).await?, None);
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! Listing and replaying dead letters.
 
+mod quorum;
+
 use amqp_rabbit::{prelude::*, test::*};
 use anyhow::Result;
 
@@ -138,5 +140,16 @@ async fn a_copy_that_is_nacked_or_unconfirmed_leaves_its_letter(rabbit: Rabbit, 
         () = until_depth(&template, "orders", 3) => {}
     }
     assert_eq!(next_value::<u32>(&template, "orders.dlq").await?, 0);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_replayed_message_leaves_its_counts_behind(rabbit: Rabbit) -> Result<()> {
+    let template = connect(rabbit.config(), &["orders", "orders.dlq"]).await?;
+    let counts = ["amqp-rabbit-rounds", "amqp-rabbit-renewals", "retry-count"];
+    template.send("", "orders.dlq", Message::text("a").with_headers(counts.map(|name| (name, 5)))).await?;
+    template.dead_letters("orders.dlq").or_to_queue("orders").replay().await?;
+    let headers = next(&template, "orders").await?.properties.headers;
+    assert!(!counts.iter().any(|name| headers.contains_key(name)), "{headers}");
     Ok(())
 }

@@ -15,10 +15,18 @@ pub(super) const ORIGINAL_ROUTING_KEY: &str = "x-original-routingKey";
 pub(super) const ORIGINAL_QUEUE: &str = "x-original-queue";
 /// How many attempts the message has had.
 pub(super) const RETRY_COUNT: &str = "retry-count";
+pub(super) const ORIGINAL_DEATH: &str = "x-original-death";
+/// How often the message has been sent into what may be a loop.
+pub(super) const ROUNDS: &str = "amqp-rabbit-rounds";
+/// The id of the scan that made this copy.
+pub(super) const SCAN: &str = "amqp-rabbit-scan";
+pub(super) const DELIVERY_COUNT: &str = "x-delivery-count";
 
-/// What the broker adds to each delivery, and what would steer the copy.
-const DROPPED: [&str; 6] =
-    ["x-delivery-count", "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE];
+/// What the broker adds to each delivery, and what would steer the copy. No copy has these.
+const OF_THE_DELIVERY: [&str; 5] = [DELIVERY_COUNT, "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, "BCC"];
+/// What tells of earlier failures and copies. A parked, retried or replayed copy starts without these.
+const OF_THE_PAST: [&str; 6] =
+    [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, SCAN, "amqp-rabbit-renewals"];
 
 /// Keeps under other names what would let a message expire early, or have it dropped as a dead-letter cycle.
 pub(crate) fn set_aside_timers(message: &mut Message) {
@@ -26,7 +34,7 @@ pub(crate) fn set_aside_timers(message: &mut Message) {
     let expiration = properties.expiration.take().map(|expiration| Value::from(expiration.as_millis().to_string()));
     let deaths = properties.headers.remove("x-death");
     properties.headers.extend(expiration.map(|expiration| ("x-original-expiration", expiration)));
-    properties.headers.extend(deaths.map(|deaths| ("x-original-death", deaths)));
+    properties.headers.extend(deaths.map(|deaths| (ORIGINAL_DEATH, deaths)));
 }
 
 /// Keeps under other names what would send a copy to more queues, or have the broker refuse it.
@@ -37,20 +45,39 @@ pub(super) fn set_aside_addressing(message: &mut Message) {
     properties.headers.extend(properties.user_id.take().map(|user| ("x-original-user-id", user)));
 }
 
+/// A copy to take the message's place in its own queue, which starts to count its returns from zero.
+pub(super) fn uncounted_copy(message: &Message) -> Message {
+    let mut copy = message.clone();
+    set_aside_addressing(&mut copy);
+    copy.properties.delay = None;
+    copy.properties.headers.retain(|name, _| !OF_THE_DELIVERY.contains(&name));
+    copy
+}
+
 /// A persistent copy that goes only where it is sent, stays there, and says where it came from.
 pub(super) fn copy_of(message: &Message, origin: &DeliveryInfo) -> Message {
-    let mut copy = message.clone();
+    let mut copy = uncounted_copy(message);
     set_aside_timers(&mut copy);
-    set_aside_addressing(&mut copy);
-    let properties = &mut copy.properties;
-    properties.delivery_mode = DeliveryMode::Persistent;
-    properties.delay = None;
-    let headers = &mut properties.headers;
-    headers.retain(|name, _| !DROPPED.contains(&name) && name != "BCC" && name != RETRY_COUNT);
+    copy.properties.delivery_mode = DeliveryMode::Persistent;
+    copy.properties.headers.retain(|name, _| !OF_THE_PAST.contains(&name));
+    record_origin(&mut copy, origin);
+    copy
+}
+
+pub(super) fn record_origin(copy: &mut Message, origin: &DeliveryInfo) {
+    let headers = &mut copy.properties.headers;
     headers.insert(ORIGINAL_EXCHANGE, origin.exchange.as_str());
     headers.insert(ORIGINAL_ROUTING_KEY, origin.routing_key.as_str());
     headers.insert(ORIGINAL_QUEUE, &*origin.queue);
-    copy
+}
+
+/// Fails if the broker would take no copy through the default exchange now. Nothing reaches a queue.
+pub(super) async fn check_can_copy(template: &RabbitTemplate) -> Result<(), SendError> {
+    // No queue has an empty name.
+    match send_copy(template, "", "", Message::new("")).await {
+        Err(SendError::Unroutable(_)) => Ok(()),
+        sent => sent,
+    }
 }
 
 /// Sends a copy, mandatory and confirmed, even if its headers do not fit a frame.

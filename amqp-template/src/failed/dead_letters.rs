@@ -1,19 +1,16 @@
 //! Listing and replaying a dead-letter queue.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
-use amqp_core::{BrokerError, DeliveryInfo, Message, time::deadline, wire::Incoming};
-use amqp_transport::{Channel, Settlement};
-use futures::{StreamExt, stream::FuturesOrdered};
+use amqp_core::{DeliveryInfo, Message};
 
 use super::{
-    copy::{EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, copy_of, send_copy},
-    renew_near_limit,
+    copy::{
+        EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, check_can_copy, copy_of, send_copy,
+    },
+    scan::{Action, scan},
 };
-use crate::{RabbitTemplate, ReceiveError, read_delivery};
-
-/// How many copies may await their confirms at once.
-const COPIES_IN_FLIGHT: usize = 256;
+use crate::{RabbitTemplate, ReceiveError, SendError};
 
 /// A message in a dead-letter queue, whether a listener parked it or the broker dead-lettered it.
 #[derive(Clone, Debug)]
@@ -63,20 +60,34 @@ pub struct Replayed {
     pub left: Vec<(DeadLetter, String)>,
 }
 
+/// What a replay would do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DryRun {
+    /// The chosen messages that would be sent back.
+    pub movable: Vec<DeadLetter>,
+    /// The chosen messages that would stay, and why.
+    pub left: Vec<(DeadLetter, String)>,
+}
+
 type Filter = Box<dyn Fn(&DeadLetter) -> bool + Send + Sync>;
 
 /// The messages of a dead-letter queue, from [`RabbitTemplate::dead_letters`].
 ///
 /// Only those that were there at the start are looked at, so one that fails again is not replayed twice. A call that
 /// is cancelled or loses its connection loses no message; a replay may then leave some in both queues.
+///
+/// A quorum queue drops a message that is put back too often. So there, each one that stays is replaced by a confirmed
+/// copy, which needs the write right on `amq.default`. A lost connection can leave a message beside its copy. A call
+/// that is cancelled chooses no more messages, and puts the queue in order in the background.
 #[must_use = "call list or replay"]
 pub struct DeadLetters {
-    template: RabbitTemplate,
-    queue: String,
-    filter: Filter,
-    limit: usize,
+    pub(super) template: RabbitTemplate,
+    pub(super) queue: String,
+    pub(super) filter: Filter,
+    pub(super) limit: usize,
     target: Option<String>,
-    progress: Box<dyn Fn(u32, u32) + Send + Sync>,
+    pub(super) progress: Box<dyn Fn(u32, u32) + Send + Sync>,
 }
 
 impl RabbitTemplate {
@@ -116,80 +127,62 @@ impl DeadLetters {
 
     /// Returns the chosen messages, and leaves all in the queue.
     pub async fn list(self) -> Result<Vec<DeadLetter>, ReceiveError> {
-        let mut letters = Vec::new();
-        self.scan(false, |letter, _| letters.push(letter)).await?;
-        Ok(letters)
+        Ok(scan(self, Action::List).await?.listed)
     }
 
     /// Sends the chosen messages back to the queues that they failed on, with their attempts reset. Each leaves the
     /// dead-letter queue only when its copy is confirmed and routed.
     pub async fn replay(self) -> Result<Replayed, ReceiveError> {
-        let mut report = Replayed::default();
-        self.scan(true, |letter, sent| match sent {
-            Ok(()) => report.replayed += 1,
-            Err(reason) => report.left.push((letter, reason)),
-        })
-        .await?;
+        Ok(scan(self, Action::Replay).await?.replayed)
+    }
+
+    /// Says what [`replay`](Self::replay) would do, and leaves all in the queue. It finds a queue that is unnamed or
+    /// missing, and a user who may not replay. It cannot tell that a queue is full.
+    pub async fn dry_run(self) -> Result<DryRun, ReceiveError> {
+        let template = self.template.clone();
+        let target = self.target.clone();
+        let letters = self.list().await?;
+        let mut report = DryRun::default();
+        if letters.is_empty() {
+            return Ok(report);
+        }
+        let can_copy = check_can_copy(&template).await;
+        let mut verdicts = BTreeMap::new();
+        for letter in letters {
+            let Some(queue) = letter.queue.clone().or(target.clone()) else {
+                report.left.push((letter, NO_QUEUE_NAMED.into()));
+                continue;
+            };
+            if !verdicts.contains_key(&queue) {
+                verdicts.insert(queue.clone(), obstacle(&template, &can_copy, &queue).await);
+            }
+            match &verdicts[&queue] {
+                Some(reason) => report.left.push((letter, reason.clone())),
+                None => report.movable.push(letter),
+            }
+        }
         Ok(report)
     }
 
-    /// Holds each message unacked, so that the next `get` passes it. Closing the channel puts them back in order.
-    async fn scan(
-        &self,
-        replay: bool,
-        mut chosen: impl FnMut(DeadLetter, Result<(), String>),
-    ) -> Result<(), ReceiveError> {
-        let connections = self.template.connections();
-        let scanned = async {
-            let give_up = deadline(connections.config().connection.rpc_timeout);
-            let channel = connections.consuming().connected_by(give_up).await?.channel().await?;
-            let total = channel.count_queue(&self.queue).await?.messages;
-            let (mut seen, mut room, mut visits) = (0, self.limit, FuturesOrdered::new());
-            while seen < total && room > 0 {
-                let mut page = Vec::new();
-                while seen < total && room > 0 && page.len() < COPIES_IN_FLIGHT {
-                    let Some(delivery) = channel.get(&self.queue).await? else {
-                        seen = total;
-                        break;
-                    };
-                    let incoming = read_delivery(delivery, self.queue.as_str().into());
-                    let letter = Some(DeadLetter::new(incoming.message.clone(), &self.queue)).filter(&self.filter);
-                    seen += 1;
-                    room -= usize::from(letter.is_some());
-                    page.push(self.visit(&channel, incoming, letter, replay));
-                }
-                visits.extend(page);
-                while let Some(visited) = visits.next().await {
-                    visited.into_iter().for_each(|(letter, sent)| chosen(letter, sent));
-                }
-                (self.progress)(seen, total);
-            }
-            channel.close().await
-        };
-        scanned.await.map_err(|cause: BrokerError| ReceiveError::Broker { queue: self.queue.clone(), cause })
-    }
-
-    async fn visit(
-        &self,
-        channel: &Channel,
-        Incoming { message, info, .. }: Incoming,
-        letter: Option<DeadLetter>,
-        replay: bool,
-    ) -> Option<(DeadLetter, Result<(), String>)> {
-        let sent = match &letter {
-            Some(letter) if replay => self.send_back(letter).await,
-            _ => Err(String::new()),
-        };
-        if sent.is_ok() || renew_near_limit(&self.template, message, &info).await {
-            channel.settle(info.delivery_tag, Settlement::Ack);
-        }
-        letter.map(|letter| (letter, sent))
-    }
-
-    async fn send_back(&self, letter: &DeadLetter) -> Result<(), String> {
-        let queue = letter.queue.as_ref().or(self.target.as_ref()).ok_or("its headers do not name a queue")?;
+    pub(super) async fn send_back(&self, letter: &DeadLetter) -> Result<(), String> {
+        let queue = letter.queue.as_ref().or(self.target.as_ref()).ok_or(NO_QUEUE_NAMED)?;
         let origin = DeliveryInfo::new(queue.as_str(), &letter.exchange, &letter.routing_key);
         send_copy(&self.template, "", queue, copy_of(&letter.message, &origin)).await.map_err(|error| error.to_string())
+    }
+}
+
+const NO_QUEUE_NAMED: &str = "its headers do not name a queue";
+
+/// Why a replay to `queue` would fail.
+async fn obstacle(template: &RabbitTemplate, can_copy: &Result<(), SendError>, queue: &str) -> Option<String> {
+    match can_copy {
+        Err(SendError::Refused { code, text, .. }) => Some(format!("the broker would refuse it: {code} {text}")),
+        Err(error) => Some(format!("the broker takes no messages now: {error}")),
+        // Only a plain "no" counts: another connection's exclusive queue refuses the question, and takes messages.
+        Ok(()) => match template.admin().queue_info(queue).await {
+            Ok(None) => Some(format!("there is no queue '{queue}'")),
+            Ok(Some(_)) | Err(_) => None,
+        },
     }
 }
 

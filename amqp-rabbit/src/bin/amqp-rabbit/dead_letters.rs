@@ -1,8 +1,6 @@
 //! `amqp-rabbit dead-letters`.
 
-use std::collections::HashMap;
-
-use amqp_rabbit::{DeadLetter, DeadLetters, RabbitConfig, RabbitTemplate};
+use amqp_rabbit::{DeadLetter, DeadLetters, DryRun, RabbitConfig, RabbitTemplate};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
@@ -121,30 +119,17 @@ async fn list(template: &RabbitTemplate, selection: Selection) -> Result<Report,
 }
 
 impl Replay {
+    fn scan(&self, template: &RabbitTemplate) -> DeadLetters {
+        self.or_to_queue.iter().fold(self.selection.scan(template), DeadLetters::or_to_queue)
+    }
+
     async fn run(self, template: &RabbitTemplate) -> Result<Report, Failure> {
-        let scan = self.or_to_queue.iter().fold(self.selection.scan(template), DeadLetters::or_to_queue);
-        let done = scan.replay().await?;
+        let done = self.scan(template).replay().await?;
         Ok(self.report(done.replayed, &done.left))
     }
 
     async fn rehearse(self, template: &RabbitTemplate) -> Result<Report, Failure> {
-        let (mut movable, mut left, mut known) = (Vec::new(), Vec::new(), HashMap::new());
-        for letter in self.selection.scan(template).list().await? {
-            let Some(queue) = letter.queue.clone().or(self.or_to_queue.clone()) else {
-                left.push((letter, "its headers do not name a queue".into()));
-                continue;
-            };
-            if !known.contains_key(&queue) {
-                // Only a plain "no" counts: another connection's exclusive queue refuses the question, and takes messages.
-                let is_missing = matches!(template.admin().queue_info(&queue).await, Ok(None));
-                known.insert(queue.clone(), is_missing);
-            }
-            if known[&queue] {
-                left.push((letter, format!("there is no queue '{queue}'")))
-            } else {
-                movable.push(letter)
-            }
-        }
+        let DryRun { movable, left, .. } = self.scan(template).dry_run().await?;
         let mut report = self.report(movable.len(), &left);
         report.lines.splice(..0, movable.iter().flat_map(letter::lines));
         report.json["messages"] = movable.iter().map(letter::json).collect();

@@ -108,6 +108,8 @@ impl From<ReceiveError> for Failure {
     fn from(error: ReceiveError) -> Self {
         match &error {
             ReceiveError::Broker { cause, .. } => Self::new(Problem::of_call(cause), error),
+            ReceiveError::CannotCopy { cause, .. } => Self::new(Self::from(cause.clone()).problem, error),
+            ReceiveError::Overfull { .. } => Self::new(Problem::Rejected, error),
             _ => Self::new(Problem::Other, error),
         }
     }

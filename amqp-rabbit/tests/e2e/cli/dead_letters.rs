@@ -124,3 +124,27 @@ async fn compressed_text_is_shown_and_other_bytes_are_base64(rabbit: Rabbit) -> 
     dead_letters(&rabbit, "list", &[]).await.says(0, "word ... (5000 bytes)");
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_dry_run_says_what_would_be_refused(rabbit: Rabbit) -> anyhow::Result<()> {
+    park(&rabbit, three()).await?;
+    let reader = rabbit.user("reader", Permissions::none().read(".*")).await;
+    let dry = run(&reader.url(), &["dead-letters", "replay", "orders.dlq", "--dry-run", "--json"]).await.json(8);
+    assert_eq!((&dry["replayed"], dry["left"].as_array().map(Vec::len)), (&json!(0), Some(3)));
+    crate::rig::assert_mentions(&dry["left"][0]["why"], &["403", "amq.default"]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn looking_at_a_quorum_queue_outlasts_a_policy_and_needs_the_write_right(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.set_policy(Policy::new("limit", "dlq$").set("delivery-limit", 3)).await;
+    rabbit.admin().declare(QueueBuilder::durable("orders.dlq").quorum()).await?;
+    park(&rabbit, three()).await?;
+    for _ in 0..4 {
+        assert_eq!(ids(&dead_letters(&rabbit, "list", &["--json"]).await.json(0)), "abc");
+        assert_eq!(ids(&dead_letters(&rabbit, "replay", &["--dry-run", "--json"]).await.json(0)), "abc");
+    }
+    let reader = rabbit.user("reader", Permissions::none().read(".*")).await;
+    run(&reader.url(), &["dead-letters", "list", "orders.dlq"]).await.says(5, "write right on 'amq.default'");
+    Ok(())
+}

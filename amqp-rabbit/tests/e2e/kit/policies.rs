@@ -18,7 +18,7 @@ async fn kept(rabbit: &Rabbit) -> Vec<u32> {
 }
 
 /// False on a RabbitMQ before 3.11, where the helper must say that it has no default queue type.
-async fn has_default_queue_type(helper: impl Future) -> bool {
+pub(crate) async fn has_default_queue_type(helper: impl Future) -> bool {
     let Err(panic) = AssertUnwindSafe(helper).catch_unwind().await else { return true };
     assert_says(panic.downcast_ref::<String>().unwrap(), &["needs 3.11"]);
     false
