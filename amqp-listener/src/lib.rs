@@ -28,4 +28,4 @@ pub use handler::{
 };
 pub use listener::{Given, Listener, Names, Setting, StreamOffset};
 pub use macro_support::{SharedListener, SharedListeners};
-pub use recoverer::{Park, Recovered, Recoverer, Reject, Republish};
+pub use recoverer::{Park, ParkAndReject, Recovered, Recoverer, Reject, Republish};

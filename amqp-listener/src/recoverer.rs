@@ -1,6 +1,8 @@
 //! What becomes of a message that a listener gives up on.
 
-use amqp_core::BoxError;
+use std::sync::Arc;
+
+use amqp_core::{BoxError, RecovererSetting};
 use amqp_template::{FailedMessage, RabbitTemplate};
 use async_trait::async_trait;
 
@@ -48,6 +50,19 @@ impl Recoverer for Park {
     }
 }
 
+/// Parks a copy and then rejects the delivery. A dead-letter exchange that a policy or another service has set gets
+/// the message, and nothing is lost if there is none. See [`FailedMessage::prepare_to_reject`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ParkAndReject;
+
+#[async_trait]
+impl Recoverer for ParkAndReject {
+    async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError> {
+        let should_reject = failed.prepare_to_reject(template).await?;
+        Ok(if should_reject { Recovered::Reject } else { Recovered::Ack })
+    }
+}
+
 /// Rejects the delivery, for a dead-letter exchange that is set by policy. Without one, the message is lost.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reject;
@@ -85,5 +100,17 @@ impl Recoverer for Republish {
         let routing_key = self.routing_key.clone().unwrap_or_else(|| format!("error.{}", failed.info.routing_key));
         failed.republish(template, &self.exchange, &routing_key[..routing_key.floor_char_boundary(255)]).await?;
         Ok(Recovered::Ack)
+    }
+}
+
+/// The recoverer that the configuration names.
+pub(crate) fn configured(setting: Option<&RecovererSetting>) -> Arc<dyn Recoverer> {
+    match setting {
+        Some(RecovererSetting::ParkAndReject) => Arc::new(ParkAndReject),
+        Some(RecovererSetting::Reject) => Arc::new(Reject),
+        Some(RecovererSetting::Republish { exchange, routing_key }) => {
+            Arc::new(Republish { exchange: exchange.clone(), routing_key: routing_key.clone() })
+        }
+        _ => Arc::new(Park),
     }
 }

@@ -48,7 +48,7 @@ pub mod test;
 // Configuration.
 pub use amqp_core::{
     AckMode, Address, CircuitBreaker, Clock, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
-    ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
+    ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
 };
 #[cfg(feature = "tls")]
 pub use amqp_transport::rustls;
@@ -82,7 +82,7 @@ pub use amqp_listener::{
 };
 
 // Failures.
-pub use amqp_listener::{Disposition, HandlerError, Park, Recovered, Recoverer, Reject, Republish};
+pub use amqp_listener::{Disposition, HandlerError, Park, ParkAndReject, Recovered, Recoverer, Reject, Republish};
 pub use amqp_template::{DeadLetter, DeadLetters, DryRun, FailedMessage, Replayed};
 
 // Running an app.

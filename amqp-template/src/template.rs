@@ -181,15 +181,9 @@ impl RabbitTemplate {
     /// cancelled, the template may refuse sends while its connections stay open.
     pub async fn close(&self) {
         let config = self.connections().config();
-<<
-        self.finish_sends(deadline(config.template.send_timeout)).await;
-==
-        let finished = async {
-            self.finish_receiving().await;
-            self.flush().await;
-        };
-        let _ = tokio::time::timeout(config.template.send_timeout, finished).await;
->>
+        let by = deadline(config.template.send_timeout);
+        let _ = timeout_at(by, self.finish_receiving()).await;
+        self.finish_sends(by).await;
         self.connections().close(config.connection.connect_timeout).await;
     }
 
@@ -217,16 +211,14 @@ pub trait SharedParts {
     /// Adds an event to every stream from [`RabbitTemplate::events`].
     fn emit(&self, event: Event);
 
-<<
     /// Prepares for a close at `deadline`: flushes, has later sends fail as not sent, and flushes again.
     ///
     /// Returns whether every send has its outcome. If this is cancelled, later sends may fail all the same.
     fn finish_sends(&self, deadline: Instant) -> impl Future<Output = bool> + Send;
-==
+
     /// Stops polling and scans of dead letters for good, and waits until they have settled what they hold. They need
     /// to send for that. They stop even if this is cancelled.
     fn finish_receiving(&self) -> impl Future<Output = ()> + Send;
->>
 }
 
 impl SharedParts for RabbitTemplate {
@@ -238,7 +230,6 @@ impl SharedParts for RabbitTemplate {
         self.0.shared.events.emit(event);
     }
 
-<<
     async fn finish_sends(&self, deadline: Instant) -> bool {
         let shared = &self.0.shared;
         let publishers = [&shared.publisher, shared.direct_publisher()];
@@ -254,10 +245,10 @@ impl SharedParts for RabbitTemplate {
         }
         let end_commits = async { *shared.may_commit.write().await = false };
         timeout_at(deadline, futures::future::join(self.flush(), end_commits)).await.is_ok()
-==
+    }
+
     async fn finish_receiving(&self) {
         self.0.shared.unsettled.finish().await;
->>
     }
 }
 

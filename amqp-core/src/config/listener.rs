@@ -1,7 +1,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ConfigError, RetryPolicy, values};
+use super::{ConfigError, RecovererSetting, RetryPolicy, values};
 
 /// Who acknowledges a delivery.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,6 +74,9 @@ pub struct ListenerSettings {
     pub auto_startup: Option<bool>,
     /// How a failed handler is tried again. Default: [`RetryPolicy::default`].
     pub retry: Option<RetryPolicy>,
+    /// What becomes of a message with no attempt left, unless the app or the listener is given a recoverer in code.
+    /// Default: it is parked.
+    pub recoverer: Option<RecovererSetting>,
     /// The limit on one run of the handler. Zero is no limit. Default: 5 min.
     pub timeout: Option<Duration>,
     /// When to slow down after failures. Default: [`CircuitBreaker::default`].
@@ -100,6 +103,7 @@ impl ListenerSettings {
             ack_mode: self.ack_mode.or(fallback.ack_mode),
             auto_startup: self.auto_startup.or(fallback.auto_startup),
             retry: self.retry.or(fallback.retry),
+            recoverer: self.recoverer.or_else(|| fallback.recoverer.clone()),
             timeout: self.timeout.or(fallback.timeout),
             breaker: self.breaker.or(fallback.breaker),
             batch_size: self.batch_size.or(fallback.batch_size),
@@ -121,6 +125,8 @@ impl ListenerSettings {
         auto_startup(enabled: bool) => auto_startup = Some(enabled);
         /// Sets how a failed handler is tried again.
         retry(policy: RetryPolicy) => retry = Some(policy);
+        /// Sets what becomes of a message with no attempt left.
+        recoverer(recoverer: RecovererSetting) => recoverer = Some(recoverer);
         /// Limits one run of the handler. Zero is no limit.
         timeout(limit: Duration) => timeout = Some(limit);
         /// Sets when to slow down after failures.

@@ -8,7 +8,9 @@ use super::placeholders::Scope;
 use super::properties::{Entry, relaxed};
 use super::section::{Section, separator, words_after};
 use super::values::{boolean, duration, integer, limit, multiplier, seconds, string};
-use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse};
+use super::{
+    AckMode, ConfigError, ListenerSettings, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
+};
 
 pub(super) const PREFIX: &str = "amqp-rabbit";
 
@@ -81,6 +83,7 @@ fn listener(keys: &mut Section<'_>, group: &str, to: &mut ListenerSettings) -> R
     keys.set(&mut to.prefetch, &key("prefetch"), integer::<u16>)?;
     keys.set(&mut to.ack_mode, &key("ack-mode"), str::parse::<AckMode>)?;
     keys.set(&mut to.auto_startup, &key("auto-startup"), boolean)?;
+    keys.set(&mut to.recoverer, &key("recoverer"), str::parse::<RecovererSetting>)?;
     keys.set(&mut to.timeout, &key("timeout"), duration)?;
     keys.set(&mut to.batch_size, &key("batch-size"), integer::<u16>)?;
     keys.set(&mut to.batch_wait, &key("batch-wait"), duration)?;

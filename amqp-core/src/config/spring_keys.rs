@@ -7,7 +7,9 @@ use super::placeholders::Scope;
 use super::properties::Entry;
 use super::section::Section;
 use super::values::{boolean, choice, integer, limit, millis, multiplier, positive, seconds, string};
-use super::{AckMode, ConfigError, ListenerSettings, RetryPolicy, TemplateSettings, TopologyMode, parse};
+use super::{
+    AckMode, ConfigError, ListenerSettings, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
+};
 use crate::time::LONGEST_WAIT;
 
 const PREFIX: &str = "spring.rabbitmq";
@@ -166,8 +168,13 @@ impl<'a> SpringKeys<'a> {
         let retries = self.retry(group, &mut to.retry)?;
         let requeue = key("default-requeue-rejected");
         let is_set_here = self.keys.entry(&requeue).is_some() || self.keys.entry(&key("retry.enabled")).is_some();
-        if is_set_here && !retries && self.all_sources.get(&requeue, boolean)? == Some(false) {
+        let rejects_at_once = is_set_here && !retries && self.all_sources.get(&requeue, boolean)? == Some(false);
+        if rejects_at_once {
             to.retry = Some(RetryPolicy::none());
+        }
+        // Spring also rejects a message when its retries are used up.
+        if rejects_at_once || (is_set_here && retries) {
+            to.recoverer.get_or_insert(RecovererSetting::ParkAndReject);
         }
         Ok(())
     }

@@ -87,6 +87,10 @@ impl Rules<'_> {
         self.require("concurrency", settings.concurrency != Some(0), "at least 1")?;
         self.require("prefetch", settings.prefetch != Some(0), "at least 1: an unlimited prefetch can exhaust memory")?;
         self.require("batch-size", settings.batch_size != Some(0), "at least 1")?;
+        if let Some(super::RecovererSetting::Republish { exchange, routing_key }) = &settings.recoverer {
+            self.name("recoverer", exchange)?;
+            self.name("recoverer", routing_key.as_deref().unwrap_or_default())?;
+        }
         self.wait("timeout", settings.timeout)?;
         self.wait("batch-wait", settings.batch_wait)?;
         self.wait("shutdown-timeout", settings.shutdown_timeout)?;

@@ -111,3 +111,19 @@ fn an_application_s_own_keys_are_kept_for_placeholders() {
     assert_eq!(config.resolve("${spring.rabbitmq.queue}").unwrap(), "orders");
     assert_eq!(addresses(&config), "localhost:5672");
 }
+
+#[test]
+fn where_spring_rejects_a_copy_is_parked_first_unless_a_recoverer_is_named() {
+    use amqp_core::RecovererSetting::{ParkAndReject, Reject, Republish};
+    let recoverer = |line, vars| spring(&[line], vars).map(|config| config.listener.recoverer);
+    let rejects = "listener.simple.default-requeue-rejected=false";
+    assert_eq!(recoverer(rejects, &[]).unwrap(), Some(ParkAndReject));
+    assert_eq!(recoverer("listener.simple.retry.enabled=true", &[]).unwrap(), Some(ParkAndReject));
+    assert_eq!(recoverer(rejects, &[("AMQP_RABBIT_LISTENER_RECOVERER", "reject")]).unwrap(), Some(Reject));
+    assert_eq!(
+        recoverer(rejects, &[("AMQP_RABBIT_LISTENER_RECOVERER", "republish:errors/a/b")]).unwrap(),
+        Some(Republish { exchange: "errors".into(), routing_key: Some("a/b".into()) })
+    );
+    let mistake = recoverer(rejects, &[("AMQP_RABBIT_LISTENER_RECOVERER", "republish")]).unwrap_err().to_string();
+    assert!(mistake.contains("AMQP_RABBIT_LISTENER_RECOVERER") && mistake.contains("republish:EXCHANGE"), "{mistake}");
+}

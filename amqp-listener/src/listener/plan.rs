@@ -10,7 +10,7 @@ use amqp_template::{RabbitTemplate, SharedParts};
 use tokio::runtime::Handle;
 
 use super::{Hooks, KeyOf, Listener, hooks::ErrorHandler};
-use crate::{Middleware, Needs, Park, Recoverer, StartError, container::Bounds, extract::States, handler::Endpoint};
+use crate::{Middleware, Needs, Recoverer, StartError, container::Bounds, extract::States, handler::Endpoint};
 
 pub(crate) const STREAM_OFFSET: &str = "x-stream-offset";
 
@@ -146,7 +146,7 @@ impl Plan {
             on_error: hooks.on_error,
             retry: settings.retry.unwrap_or_default(),
             breaker: settings.breaker.unwrap_or_default(),
-            recoverer: hooks.recoverer.unwrap_or_else(|| Arc::new(Park)),
+            recoverer: hooks.recoverer.unwrap_or_else(|| crate::recoverer::configured(settings.recoverer.as_ref())),
         })
     }
 

@@ -2,7 +2,10 @@
 
 use amqp_core::{DeliveryInfo, DeliveryMode, Message, Value, wire::Incoming};
 
-use super::folding::{fold_headers, unfold_headers};
+use super::{
+    folding::{fold_headers, unfold_headers},
+    renewal::RENEWALS,
+};
 use crate::{
     RabbitTemplate, SendBuilder, SendError,
     delay::{PLUGIN_HEADER, erase_ladder},
@@ -26,7 +29,7 @@ pub(super) const DELIVERY_COUNT: &str = "x-delivery-count";
 const OF_THE_DELIVERY: [&str; 5] = [DELIVERY_COUNT, "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, "BCC"];
 /// What tells of earlier failures and copies. A parked, retried or replayed copy starts without these.
 const OF_THE_PAST: [&str; 6] =
-    [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, SCAN, "amqp-rabbit-renewals"];
+    [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, SCAN, RENEWALS];
 
 /// Keeps under other names what would let a message expire early, or have it dropped as a dead-letter cycle.
 pub(crate) fn set_aside_timers(message: &mut Message) {

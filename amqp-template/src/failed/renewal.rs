@@ -3,11 +3,11 @@
 
 use amqp_core::{Table, Value, wire::Incoming};
 
-use super::copy::{send_copy, set_aside_addressing};
-use crate::{RabbitTemplate, SendError, delay::PLUGIN_HEADER};
+use super::copy::{send_copy, uncounted_copy};
+use crate::{RabbitTemplate, SendError};
 
 /// A table of the five keys below. It is a stored format.
-const RENEWALS: &str = "amqp-rabbit-renewals";
+pub(super) const RENEWALS: &str = "amqp-rabbit-renewals";
 const QUEUE: &str = "queue";
 const EXCHANGE: &str = "exchange";
 const ROUTING_KEY: &str = "routing-key";
@@ -51,7 +51,7 @@ impl History {
 ///
 /// If this is cancelled, the copy may still arrive.
 pub async fn renew(template: &RabbitTemplate, incoming: Incoming, history: History) -> Result<(), SendError> {
-    let Incoming { mut message, info, .. } = incoming;
+    let Incoming { message, info, .. } = incoming;
     let mut record = Table::new();
     record.insert(QUEUE, &*info.queue);
     record.insert(EXCHANGE, info.exchange);
@@ -59,11 +59,9 @@ pub async fn renew(template: &RabbitTemplate, incoming: Incoming, history: Histo
     record.insert(STRIKES, i64::from(history.strikes));
     record.insert(REQUEUES, i64::from(history.requeues));
 
-    set_aside_addressing(&mut message);
-    let headers = &mut message.properties.headers;
-    headers.retain(|name, _| ![DELIVERY_COUNT, "x-acquired-count", "BCC", PLUGIN_HEADER].contains(&name));
-    headers.insert(RENEWALS, record);
-    send_copy(template, "", &info.queue, message).await
+    let mut copy = uncounted_copy(&message);
+    copy.properties.headers.insert(RENEWALS, record);
+    send_copy(template, "", &info.queue, copy).await
 }
 
 /// Gives a renewed copy the exchange and routing key of its original.
