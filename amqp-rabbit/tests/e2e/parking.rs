@@ -289,11 +289,12 @@ async fn retries_through_the_broker_do_not_hide_a_loop(rabbit: Rabbit) -> anyhow
 
 /// Takes the first message and puts it back, as RabbitMQ's page does, more often than the default limit allows.
 async fn view_often(rabbit: &Rabbit, queue: &str) -> anyhow::Result<()> {
+    let connections = amqp_core::connection::Connections::new(rabbit.config(), |_, _| {})?;
     for _ in 0..22 {
         until_depth(rabbit, queue, 1).await;
-        let mut view = rabbit.template().transaction().await?;
-        assert!(view.receive(queue).await?.is_some());
-        view.rollback().await;
+        let channel = connections.consuming().connected().await?.channel().await?;
+        assert!(channel.get(queue).await?.is_some());
+        channel.close().await?;
     }
     until_depth(rabbit, queue, 1).await;
     Ok(())

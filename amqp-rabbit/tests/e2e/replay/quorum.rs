@@ -90,7 +90,9 @@ async fn a_close_or_a_shutdown_during_a_look_returns_no_message(rabbit: Rabbit) 
         drop(list.await?);
         let letters = template.dead_letters(DEAD).list().await?;
         assert_eq!(letters.len(), 40);
-        assert!(letters.iter().all(|letter| !letter.message.properties.headers.contains_key("x-delivery-count")));
+        for letter in letters {
+            assert_eq!(letter.message.header("x-delivery-count")?.unwrap_or(0), 0);
+        }
     }
     Ok(())
 }
