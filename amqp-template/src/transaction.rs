@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
@@ -14,7 +15,7 @@ use crate::{
     RabbitTemplate, ReceiveError, Returned, SendBuilder, SendError,
     draft::Route,
     error::Failure,
-    failed::park_near_limit,
+    failed::{AtRisk, park_near_limit},
     receive::{Decode, as_message, as_value, read_delivery, refuse_stream},
 };
 
@@ -41,7 +42,8 @@ use crate::{
 #[must_use = "a transaction that is not committed is rolled back"]
 pub struct Transaction {
     template: RabbitTemplate,
-    channel: Channel,
+    channel: Arc<Channel>,
+    at_risk: AtRisk,
     /// The exchange and key of the last send, for the commit's errors.
     last_route: Route,
     /// A send failed or was cancelled after it may have been queued, so a commit could send what its caller gave up.
@@ -54,7 +56,13 @@ impl RabbitTemplate {
         let connection = self.connections().publishing().connected_by(self.send_deadline()).await?;
         let channel = connection.channel().await?;
         channel.begin_transactions().await?;
-        Ok(Transaction { template: self.clone(), channel, last_route: Default::default(), spoilt: false })
+        Ok(Transaction {
+            template: self.clone(),
+            channel: Arc::new(channel),
+            at_risk: AtRisk::default(),
+            last_route: Default::default(),
+            spoilt: false,
+        })
     }
 
     fn send_deadline(&self) -> tokio::time::Instant {
@@ -121,6 +129,7 @@ impl Transaction {
         let got = self.channel.get(queue).await.map_err(failed)?;
         let Some(delivery) = got else { return Ok(None) };
         let incoming = read_delivery(delivery, queue.into());
+        self.at_risk.note_received(&incoming);
         let Incoming { message, info, .. } = &incoming;
         match self.template.decode_received(message.clone(), decode) {
             Ok(value) => {
@@ -129,6 +138,7 @@ impl Transaction {
             }
             Err(cause) => {
                 if park_near_limit(&self.template, message, info, &cause).await {
+                    self.at_risk.note_parked(info.delivery_tag);
                     self.channel.settle(info.delivery_tag, Settlement::Ack);
                 }
                 Err(ReceiveError::Undecodable { queue: queue.into(), cause })
@@ -140,8 +150,9 @@ impl Transaction {
     ///
     /// The broker routes at the commit, so [`SendError::Unroutable`] means that the rest has been committed. It holds
     /// the first message that came back; the returns callback gets each.
-    pub async fn commit(self) -> Result<(), SendError> {
-        let may_commit = self.template.0.shared.may_commit.read().await;
+    pub async fn commit(mut self) -> Result<(), SendError> {
+        let shared = self.template.0.shared.clone();
+        let may_commit = shared.may_commit.read().await;
         if !*may_commit {
             return Err(self.error(Failure::Stopped(BrokerError::Closed)));
         }
@@ -150,6 +161,8 @@ impl Transaction {
                 BrokerError::Disconnected("the transaction lost its channel or a send, which rolled it back".into());
             return Err(self.error(Failure::Stopped(cause)));
         }
+        // From here on it may be committed, and a copy would repeat a message.
+        self.at_risk = AtRisk::default();
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
         drop(may_commit);
         let mut outcome = Ok(());
@@ -164,8 +177,12 @@ impl Transaction {
         outcome
     }
 
-    /// Rolls back, and returns once what was received is back in its queue.
-    pub async fn rollback(self) {
+    /// Rolls back, and returns once what was received is back in its queue. A message that a quorum queue would soon
+    /// drop for that is copied to the back of the queue instead. It rolls back even if this is cancelled.
+    pub async fn rollback(mut self) {
+        if let Some(rolling_back) = self.at_risk.roll_back(&self.template, &self.channel) {
+            drop(rolling_back.await);
+        }
         // A channel that cannot be closed is gone, which has rolled it back too.
         let _ = self.channel.close().await;
     }
@@ -183,6 +200,12 @@ impl Transaction {
 
     fn error(&self, failure: Failure) -> SendError {
         failure.at(&self.last_route.exchange, &self.last_route.routing_key)
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        self.at_risk.roll_back(&self.template, &self.channel);
     }
 }
 

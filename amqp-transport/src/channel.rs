@@ -110,6 +110,11 @@ impl Channel {
         self.call(Call::Commit).await.map(drop)
     }
 
+    /// Undoes the publishes and settlements since the last commit. The deliveries stay with this channel, unsettled.
+    pub async fn roll_back(&self) -> Result<(), BrokerError> {
+        self.call(Call::Rollback).await.map(drop)
+    }
+
     async fn call(&self, call: Call<'_>) -> Result<Reply, BrokerError> {
         let call = self.lease.write(|channel| channel.call(call))?;
         self.lease.reply(call).await

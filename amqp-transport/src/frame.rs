@@ -57,6 +57,8 @@ pub(crate) mod method {
     pub(crate) const TX_SELECT_OK: u32 = id(90, 11);
     pub(crate) const TX_COMMIT: u32 = id(90, 20);
     pub(crate) const TX_COMMIT_OK: u32 = id(90, 21);
+    pub(crate) const TX_ROLLBACK: u32 = id(90, 30);
+    pub(crate) const TX_ROLLBACK_OK: u32 = id(90, 31);
 }
 
 /// Bytes that break the protocol. The connection cannot go on after them.

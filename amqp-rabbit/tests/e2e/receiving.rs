@@ -270,3 +270,27 @@ async fn a_user_who_cannot_copy_holds_a_message_that_is_near_its_limit(rabbit: R
     assert_eq!(rabbit.template().receive("orders").timeout(BRIEF).await?, None);
     Ok(())
 }
+
+#[rabbit_test]
+async fn rollbacks_neither_drop_nor_repeat_a_message(rabbit: Rabbit) -> Result<()> {
+    limited_by_policy(&rabbit).await?;
+    let template = connect(rabbit.config(), &["out"]).await?;
+    // A rollback of each kind meets the message near its limit, and at the end so does a failed conversion.
+    for round in 0..9 {
+        until_depth(&template, "orders", 1).await;
+        let mut transaction = template.transaction().await?;
+        transaction.convert_and_send("", "out", &round).await?;
+        if round < 6 {
+            assert!(transaction.receive("orders").await?.is_some());
+        } else {
+            assert!(transaction.receive_and_convert::<Vec<bool>>("orders").await.is_err());
+        }
+        if round % 2 == 0 {
+            transaction.rollback().await;
+        }
+    }
+    assert_eq!(drain::<String>(&template, "orders.dlq").await?, ["text"]);
+    assert_eq!(template.receive("orders").timeout(BRIEF).await?, None);
+    assert_eq!(depth(&template, "out").await, 0);
+    Ok(())
+}

@@ -68,6 +68,19 @@ async fn park(
     failed.park(template).await
 }
 
+/// Sends a copy to the back of the message's queue, where it still shows its first exchange and routing key.
+pub(super) async fn copy_to_back(
+    template: &RabbitTemplate,
+    message: &Message,
+    info: &DeliveryInfo,
+) -> Result<(), SendError> {
+    let mut copy = uncounted_copy(message);
+    if !info.exchange.is_empty() && !copy.properties.headers.contains_key(ORIGINAL_EXCHANGE) {
+        record_origin(&mut copy, info);
+    }
+    send_copy(template, "", &info.queue, copy).await
+}
+
 /// A message that was fetched and is not settled.
 #[derive(Clone)]
 pub(crate) struct Taken {
@@ -100,11 +113,7 @@ impl Taken {
         if let Some(flaw) = flaw {
             park(template, message, info, flaw).await?;
         } else {
-            let mut copy = uncounted_copy(message);
-            if !info.exchange.is_empty() && !copy.properties.headers.contains_key(ORIGINAL_EXCHANGE) {
-                record_origin(&mut copy, info);
-            }
-            send_copy(template, "", &info.queue, copy).await?;
+            copy_to_back(template, message, info).await?;
         }
         self.settle(Settlement::Ack);
         Ok(())

@@ -26,6 +26,7 @@ pub(crate) enum Call<'a> {
     CountQueue { queue: &'a str },
     BeginTransactions,
     Commit,
+    Rollback,
 }
 
 pub(super) struct ChannelState {
@@ -120,6 +121,7 @@ impl MessageChannel<'_> {
             }
             Call::BeginTransactions => (method::TX_SELECT, method::TX_SELECT_OK),
             Call::Commit => (method::TX_COMMIT, method::TX_COMMIT_OK),
+            Call::Rollback => (method::TX_ROLLBACK, method::TX_ROLLBACK_OK),
         };
         self.send(method, &fields);
         Ok(self.state.calls.start(reply))
