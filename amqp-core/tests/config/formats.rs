@@ -1,4 +1,6 @@
-use amqp_core::{AckMode, CircuitBreaker, ListenerSettings, RabbitConfig, RetryPolicy, TlsSettings, TopologyMode};
+use amqp_core::{
+    AckMode, CircuitBreaker, ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TlsSettings, TopologyMode,
+};
 
 use crate::support::*;
 
@@ -17,6 +19,7 @@ fn orders() -> RabbitConfig {
         .reply_timeout(secs(8))
         .listener(ListenerSettings::default().ack_mode(AckMode::Auto).auto_startup(true))
         .listener(ListenerSettings::default().concurrency(8).prefetch(20).retry(retry))
+        .listener(ListenerSettings::default().recoverer(RecovererSetting::ParkAndReject))
 }
 
 #[test]
