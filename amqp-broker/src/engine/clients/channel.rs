@@ -14,13 +14,13 @@ use crate::engine::clock::TimerKey;
 use crate::engine::message::Message;
 use crate::engine::queue::Unacked;
 use crate::engine::topology::Route;
-use crate::engine::{ConnectionId, ConsumerId, QueueId, VhostId};
+use crate::engine::{ConnectionId, ConsumerId, ExchangeId, QueueId, VhostId};
 use crate::wire::{ChannelError, Result};
 
 #[derive(Default)]
 pub(crate) struct Transaction {
     /// Each is routed when it is published, and has its `mandatory` flag.
-    pub(crate) publishes: Vec<(Rc<Message>, Route, bool)>,
+    pub(crate) publishes: Vec<(Rc<Message>, ExchangeId, Route, bool)>,
     pub(crate) settlements: Vec<Settlement>,
 }
 

@@ -52,12 +52,15 @@ impl Request<'_> {
             self.scope.cx.clients.confirm(self.id, false);
             return Ok(());
         }
-        let (message, route) =
+        let (message, exchange) =
             self.scope.admit(head, body, |scope| Some(scope.topology.queues[reply_queue?].common.spec.name.clone()))?;
-        if let Some(transaction) = &mut self.channel().transaction {
-            transaction.publishes.push((message, route, mandatory));
+        if self.channel().transaction.is_some() {
+            // It is routed now, and counts as published only once it is committed.
+            let route = self.scope.topology.find_route(exchange, &message, self.scope.cx);
+            self.transaction()?.publishes.push((message, exchange, route, mandatory));
             return Ok(());
         }
+        let route = self.scope.route(exchange, &message);
         let write_time = self.slow_write_time(&route);
         let is_accepted = self.place(&message, route, mandatory)?;
         match write_time {
@@ -115,12 +118,14 @@ impl Request<'_> {
 
     pub(super) fn on_tx_commit(&mut self) -> Result {
         let mut is_accepted = true;
-        for (message, route, mandatory) in std::mem::take(&mut self.transaction()?.publishes) {
+        for (message, exchange, route, mandatory) in std::mem::take(&mut self.transaction()?.publishes) {
             // The settlements are still in the transaction, so the close requeues their deliveries.
             if !route.queues.iter().all(|&queue| self.scope.topology.queues.contains_key(queue)) {
                 let reason = "failed to deliver message: its queue has been deleted";
                 return Err(ConnectionError::OutOfResources.because(reason));
             }
+            self.scope.count_published(&message);
+            self.scope.topology.count_route(exchange, &message, &route, self.scope.cx);
             is_accepted &= self.place(&message, route, mandatory)?;
         }
         let mut settlements = std::mem::take(&mut self.transaction()?.settlements).into_iter().peekable();

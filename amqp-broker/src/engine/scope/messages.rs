@@ -24,14 +24,14 @@ impl Scope<'_> {
         })
     }
 
-    /// Checks a message and finds its route. `reply_address` gives the name behind the caller's direct reply-to.
+    /// Checks a message and finds its exchange. `reply_address` gives the name behind the caller's direct reply-to.
     #[inline]
     pub(in crate::engine) fn admit(
         &mut self,
         mut head: Head,
         body: Bytes,
         reply_address: impl FnOnce(&Self) -> Option<String>,
-    ) -> Result<(Rc<Message>, Route)> {
+    ) -> Result<(Rc<Message>, ExchangeId)> {
         self.check(Right::Write, On::ExchangeOf(&head))?;
         let exchange = self.host().find_exchange(head.exchange())?;
         let spec = &self.topology.exchanges[exchange].spec;
@@ -55,10 +55,20 @@ impl Scope<'_> {
         }
 
         let message = Message::new(self.cx.next_serial(), head, body, traits, &self.cx.memory);
+        Ok((message, exchange))
+    }
+
+    /// Counts a message as published, and finds its route.
+    #[inline]
+    pub(in crate::engine) fn route(&mut self, exchange: ExchangeId, message: &Rc<Message>) -> Route {
+        self.count_published(message);
+        self.topology.route(exchange, message, self.cx)
+    }
+
+    #[inline]
+    pub(in crate::engine) fn count_published(&mut self, message: &Message) {
         self.topology.vhosts[self.caller.vhost].published += 1;
-        self.cx.record(self.caller.vhost, &message, || Step::Published);
-        let route = self.topology.route(exchange, &message, self.cx);
-        Ok((message, route))
+        self.cx.record(self.caller.vhost, message, || Step::Published);
     }
 
     #[inline]
@@ -96,7 +106,8 @@ impl Scope<'_> {
         address.short(message.exchange).short(message.routing_key);
         let mut encoded = Vec::new();
         properties::encode(&message.properties, &mut encoded)?;
-        let (message, route) = self.admit(Head::new(&address, &encoded), message.body, |_| None)?;
+        let (message, exchange) = self.admit(Head::new(&address, &encoded), message.body, |_| None)?;
+        let route = self.route(exchange, &message);
         let is_routed = route.leads_somewhere();
         Ok(self.topology.enqueue(route, &message, Sender::Listening, self.cx) && is_routed)
     }

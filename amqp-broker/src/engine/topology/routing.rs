@@ -54,14 +54,20 @@ impl Topology {
     #[inline]
     pub(crate) fn route(&mut self, exchange: ExchangeId, message: &Rc<Message>, cx: &mut Context) -> Route {
         let route = self.find_route(exchange, message, cx);
-        let exchange = &mut self.exchanges[exchange];
+        self.count_route(exchange, message, &route, cx);
+        route
+    }
+
+    #[inline]
+    pub(crate) fn count_route(&mut self, exchange: ExchangeId, message: &Message, route: &Route, cx: &mut Context) {
+        // A transaction can outlive the exchange that it published to.
+        let Some(exchange) = self.exchanges.get_mut(exchange) else { return };
         exchange.published += 1;
         exchange.routed += u64::from(!route.queues.is_empty());
         if !route.leads_somewhere() {
             let vhost = exchange.vhost;
             self.count_unroutable(vhost, message, cx);
         }
-        route
     }
 
     fn count_unroutable(&mut self, vhost: VhostId, message: &Message, cx: &mut Context) {
@@ -69,7 +75,7 @@ impl Topology {
         cx.record(vhost, message, || Step::Unroutable);
     }
 
-    fn find_route(&mut self, exchange: ExchangeId, message: &Rc<Message>, cx: &mut Context) -> Route {
+    pub(crate) fn find_route(&mut self, exchange: ExchangeId, message: &Rc<Message>, cx: &mut Context) -> Route {
         self.routes.pass += 1;
         let pass = self.routes.pass;
         let mut route = Route { queues: std::mem::take(&mut self.routes.queues), ..Route::default() };
