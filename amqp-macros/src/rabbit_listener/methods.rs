@@ -40,6 +40,8 @@ pub(super) fn expand(options: TokenStream, mut block: ItemImpl) -> TokenStream {
             && listeners.iter().chain(&handlers).any(|marked| marked.signature.ident == method.sig.ident)
         {
             remove_header_attributes(&mut method.sig);
+            // Without `async` it would run on a blocking thread, so the lint's advice is wrong here.
+            method.attrs.push(syn::parse_quote!(#[allow(clippy::unused_async_trait_impl)]));
         }
     }
     let (one, all) = match bodies(options, &block, &listeners, &handlers) {
