@@ -24,7 +24,9 @@ mod transaction;
 pub use callbacks::Confirm;
 pub use delay::MAX_DELAY;
 pub use error::{ReceiveError, RequestError, SendError};
-pub use failed::{ANONYMOUS_PARKING, DeadLetter, DeadLetters, DryRun, FailedMessage, History, Replayed, parking_queue, renew};
+pub use failed::{
+    ANONYMOUS_PARKING, DeadLetter, DeadLetters, DryRun, FailedMessage, History, Replayed, parking_queue, renew,
+};
 pub use pending::PendingSend;
 pub use receive::{ReceiveBuilder, read_delivery};
 pub use returned::Returned;

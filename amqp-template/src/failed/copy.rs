@@ -28,8 +28,7 @@ pub(super) const DELIVERY_COUNT: &str = "x-delivery-count";
 /// What the broker adds to each delivery, and what would steer the copy. No copy has these.
 const OF_THE_DELIVERY: [&str; 5] = [DELIVERY_COUNT, "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, "BCC"];
 /// What tells of earlier failures and copies. A parked, retried or replayed copy starts without these.
-const OF_THE_PAST: [&str; 6] =
-    [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, SCAN, RENEWALS];
+const OF_THE_PAST: [&str; 6] = [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, SCAN, RENEWALS];
 
 /// Keeps under other names what would let a message expire early, or have it dropped as a dead-letter cycle.
 pub(crate) fn set_aside_timers(message: &mut Message) {

@@ -3,7 +3,7 @@
 
 use amqp_core::{Table, Value, wire::Incoming};
 
-use super::copy::{send_copy, uncounted_copy};
+use super::copy::{DELIVERY_COUNT, send_copy, uncounted_copy};
 use crate::{RabbitTemplate, SendError};
 
 /// A table of the five keys below. It is a stored format.
@@ -13,8 +13,6 @@ const EXCHANGE: &str = "exchange";
 const ROUTING_KEY: &str = "routing-key";
 const STRIKES: &str = "strikes";
 const REQUEUES: &str = "requeues";
-
-const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// What a delivery tells of the earlier deliveries of its message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
