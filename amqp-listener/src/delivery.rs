@@ -23,8 +23,6 @@ pub(crate) struct Job {
     pub(crate) key: Option<u64>,
     /// Whether it has been held in crashes, so that no other job is to run beside it.
     pub(crate) runs_alone: bool,
-    /// Whether its message may have been handled before.
-    pub(crate) has_come_back: bool,
     /// When it arrived, or its key became free. It is a time of the listener's clock.
     pub(crate) ready_since: Instant,
     pub(crate) receipt: Arc<Receipt>,

@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use crate::{
     RabbitTemplate, ReceiveError,
-    failed::{Taken, nears_delivery_limit, restore},
+    failed::{Taken, nears_delivery_limit, restore, restore_renewed},
     trace::receive_span,
 };
 
@@ -25,7 +25,7 @@ const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(20);
 pub fn read_delivery(delivery: Delivery, queue: Arc<str>) -> Incoming {
     let mut incoming = Incoming::decode(delivery, queue);
     restore(&mut incoming);
-    crate::failed::restore_route(&mut incoming);
+    restore_renewed(&mut incoming);
     incoming
 }
 

@@ -60,7 +60,7 @@ pub struct DeliveryInfo {
     pub exchange: String,
     /// The key that it was sent with.
     pub routing_key: String,
-    /// Whether the broker may have delivered it before.
+    /// Whether it may have been delivered before.
     pub redelivered: bool,
     /// Its number on the channel that received it.
     pub delivery_tag: u64,

@@ -13,8 +13,7 @@ use super::{returns::Arrival, session::Packed};
 use crate::{Delivery, HandlerError, delivery::Job, listener::Plan};
 
 pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Job>) {
-    let Packed { incoming: Incoming { mut message, info, readable }, history, arrival, receipt } = packed;
-    let has_come_back = info.redelivered || history.is_renewed;
+    let Packed { incoming: Incoming { mut message, info, readable }, arrival, receipt, .. } = packed;
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
         let defect = defect.map(OnceLock::from).unwrap_or_default();
         let mut job = Job {
@@ -24,7 +23,6 @@ pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Jo
             defect,
             key: None,
             runs_alone: arrival == Arrival::RunAlone,
-            has_come_back,
             ready_since: now,
             receipt,
             token: Mutex::new(None),

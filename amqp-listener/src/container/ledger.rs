@@ -160,6 +160,10 @@ impl Receipt {
         is_plausible.then_some(time_out.oldest_tag == Some(self.tag))
     }
 
+    pub(super) fn is_settled(&self) -> bool {
+        self.settled.load(Ordering::Relaxed)
+    }
+
     pub(super) fn is_part(&self) -> bool {
         self.parts.is_some()
     }

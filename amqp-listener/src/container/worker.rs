@@ -4,7 +4,7 @@ use std::{
     future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, Weak, atomic::Ordering},
     time::Duration,
 };
 
@@ -12,7 +12,7 @@ use amqp_transport::Settlement;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Container, Phase, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion};
+use super::{Container, Phase, Receipt, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion};
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
 /// A worker whose handler never waits lets other tasks run this often, so that its acks go out.
@@ -35,8 +35,12 @@ pub(super) async fn work(container: Arc<Container>) {
     let mut slice = Duration::ZERO;
     while worker.next_jobs().await {
         let (started, messages) = (Instant::now(), worker.jobs.len());
+        let suspect = worker.jobs.first().filter(|job| job.runs_alone).map(|job| Arc::downgrade(&job.receipt));
         let succeeded = worker.run_attempts(started).await;
         let time = started.elapsed();
+        if let Some(receipt) = suspect {
+            Box::pin(worker.container.await_acquittal(receipt)).await;
+        }
         worker.finish(messages, time, succeeded);
         slice += time;
         if slice >= TIME_SLICE {
@@ -92,7 +96,7 @@ impl Worker {
     async fn run_attempts(&mut self, mut started: Instant) -> bool {
         let Self { container, jobs, sessions_to_tell, .. } = self;
         let mut succeeded = false;
-        if jobs.iter().any(|job| job.has_come_back) {
+        if jobs.iter().any(|job| job.info.redelivered) {
             jobs.retain(|job| container.is_still_to_run(job));
         }
         loop {
@@ -162,6 +166,21 @@ impl Container {
             }
         }
         true
+    }
+
+    /// Waits until the broker has the ack of a job that ran alone. If the next job crashed the process before that,
+    /// this one would get the strike.
+    async fn await_acquittal(&self, receipt: Weak<Receipt>) {
+        const LONGEST_WAIT: Duration = Duration::from_secs(2);
+        let settled_at_the_broker = async {
+            // A reply or a token may still be out.
+            while receipt.upgrade().is_some_and(|receipt| !receipt.is_settled()) {
+                tokio::time::sleep(LONGEST_WAIT / 200).await;
+            }
+            // A probe writes the acks, and makes a round trip behind them.
+            self.probe().await;
+        };
+        let _ = tokio::time::timeout(LONGEST_WAIT, settled_at_the_broker).await;
     }
 
     /// Runs a call, and warns once if any step of it keeps the thread from other tasks.

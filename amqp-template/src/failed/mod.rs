@@ -15,7 +15,7 @@ pub(crate) use copy::{restore, set_aside_timers};
 pub use dead_letters::{DeadLetter, DeadLetters, DryRun, Replayed};
 pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
 pub(crate) use put_back::{Taken, nears_delivery_limit, park_near_limit};
-pub(crate) use renewal::restore_route;
+pub(crate) use renewal::restore_renewed;
 pub use renewal::{History, renew};
 pub(crate) use rollback::AtRisk;
 pub(crate) use unsettled::Unsettled;

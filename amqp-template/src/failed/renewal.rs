@@ -62,14 +62,15 @@ pub async fn renew(template: &RabbitTemplate, incoming: Incoming, history: Histo
     send_copy(template, "", &info.queue, copy).await
 }
 
-/// Gives a renewed copy the exchange and routing key of its original.
-pub(crate) fn restore_route(incoming: &mut Incoming) {
+/// Gives a renewed copy the exchange and routing key of its original, which a handler may have seen.
+pub(crate) fn restore_renewed(incoming: &mut Incoming) {
     let text = |name| Some(record(incoming)?.get(name)?.as_str()?.to_owned());
     if let Some(exchange) = text(EXCHANGE)
         && let Some(routing_key) = text(ROUTING_KEY)
     {
         incoming.info.exchange = exchange;
         incoming.info.routing_key = routing_key;
+        incoming.info.redelivered = true;
     }
 }
 
