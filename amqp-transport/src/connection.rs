@@ -5,6 +5,7 @@ use std::{fmt, io, sync::Arc, time::Duration};
 use crate::{
     Address, BrokerError, Channel, OpenError, OpenOptions, TopologyChannel,
     control::{self, Caller, Control, ControlChannel, LapinControl},
+    dialer::Dialer,
     driver::{self, CutOnDrop, Driver},
 };
 
@@ -24,8 +25,14 @@ struct Shared {
 impl Connection {
     /// Dials and logs in. If this is cancelled, no connection stays open.
     pub async fn open(options: &OpenOptions) -> Result<Self, OpenError> {
-        let (driver, control) = dial_and_log_in(options, Caller::Transport).await?;
-        Ok(Self(Arc::new(Shared { driver, control: Box::new(control), address: options.address.clone() })))
+        let (driver, control) = match &options.dialer {
+            Some(dialer) => open_with_dialer(options, dialer.as_ref()).await?,
+            None => {
+                let (driver, control) = dial_and_log_in(options, Caller::Transport).await?;
+                (driver, Box::new(control) as Box<dyn Control>)
+            }
+        };
+        Ok(Self(Arc::new(Shared { driver, control, address: options.address.clone() })))
     }
 
     /// The node that it goes to.
@@ -120,13 +127,34 @@ pub(crate) async fn dial_and_log_in(
     options: &OpenOptions,
     caller: Caller,
 ) -> Result<(CutOnDrop, LapinControl), OpenError> {
-    crate::frame::check_name("virtual host", &options.vhost).map_err(|flaw| OpenError::Unreachable(flaw.cause()))?;
     let attempt = async {
         let socket = driver::dial(&options.address, options.tls.as_ref()).await.map_err(dial_error)?;
         let driver = CutOnDrop(Driver::start(socket, options));
         let control = control::handshake(&driver.0, options, caller).await?;
         Ok((driver, control))
     };
+    run_attempt(options, attempt).await
+}
+
+async fn open_with_dialer(
+    options: &OpenOptions,
+    dialer: &dyn Dialer,
+) -> Result<(CutOnDrop, Box<dyn Control>), OpenError> {
+    let attempt = async {
+        let stream = dialer.dial(&options.address).await.map_err(dial_error)?;
+        let driver = CutOnDrop(Driver::start(Box::new(stream), options));
+        let control = control::dialer_handshake(&driver.0, options, dialer).await?;
+        Ok((driver, control))
+    };
+    run_attempt(options, attempt).await
+}
+
+/// Runs an attempt to connect, if the options allow one and for as long as they do.
+async fn run_attempt<T>(
+    options: &OpenOptions,
+    attempt: impl Future<Output = Result<T, OpenError>>,
+) -> Result<T, OpenError> {
+    crate::frame::check_name("virtual host", &options.vhost).map_err(|flaw| OpenError::Unreachable(flaw.cause()))?;
     match tokio::time::timeout(options.connect_timeout, attempt).await {
         Ok(result) => result,
         Err(_) => Err(OpenError::Unreachable(format!("no answer within {:?}", options.connect_timeout))),

@@ -8,6 +8,7 @@
 //! | Publish, consume, fetch and settle | [`Channel`], [`Consumer`] |
 //! | Declare, bind and delete | [`TopologyChannel`] |
 //! | Call lapin yourself | [`RawChannel`] |
+//! | Run with no socket, thread or wall clock | [`dialer`] |
 //! | Tell the broker's errors apart | [`BrokerError::refusal`] |
 //!
 //! Properties and arguments cross this API as the bytes that AMQP has for them. So nothing that another client puts in
@@ -38,6 +39,7 @@ mod connection;
 mod consumer;
 mod control;
 mod delivery;
+pub mod dialer;
 mod driver;
 mod error;
 mod frame;

@@ -1,8 +1,8 @@
 //! Where a connection goes, and how it logs in.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
-use crate::RefusalLog;
+use crate::{RefusalLog, dialer::Dialer};
 
 /// Where one broker node listens.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +65,8 @@ pub struct OpenOptions {
     pub call_timeout: Duration,
     /// Where to record what the broker denies this login.
     pub refusal_log: Option<RefusalLog>,
+    /// Takes the place of TCP and lapin, for a simulation.
+    pub dialer: Option<Arc<dyn Dialer>>,
 }
 
 impl OpenOptions {
@@ -84,6 +86,7 @@ impl OpenOptions {
             connect_timeout: Duration::from_secs(5),
             call_timeout: Duration::from_secs(30),
             refusal_log: None,
+            dialer: None,
         }
     }
 }
@@ -144,7 +147,7 @@ impl TlsSettings {
     /// a verifier of your own.
     #[cfg(feature = "tls")]
     #[must_use]
-    pub fn client_config(self, config: impl Into<std::sync::Arc<crate::rustls::ClientConfig>>) -> Self {
+    pub fn client_config(self, config: impl Into<Arc<crate::rustls::ClientConfig>>) -> Self {
         Self { own_config: Some(crate::driver::OwnConfig(config.into())), ..self }
     }
 

@@ -22,6 +22,9 @@ pub struct RawChannel {
 impl RawChannel {
     /// Dials, logs in and opens the channel. If this is cancelled, no connection stays open.
     pub async fn open(options: &OpenOptions) -> Result<Self, OpenError> {
+        if options.dialer.is_some() {
+            return Err(OpenError::Unreachable("a raw channel is lapin's, and cannot go through a dialer".into()));
+        }
         let (driver, control) = dial_and_log_in(options, Caller::User).await?;
         match driver.0.answer(control.raw_channel()).await {
             Ok(channel) => Ok(Self { channel, _control: control, _driver: driver }),

@@ -78,7 +78,7 @@ fn uri(options: &OpenOptions) -> AMQPUri {
     }
 }
 
-fn open_error(from_lapin: BrokerError, driver: &Driver, options: &OpenOptions) -> OpenError {
+pub(super) fn open_error(from_lapin: BrokerError, driver: &Driver, options: &OpenOptions) -> OpenError {
     let (reason, tls_failed) = driver.with(|state| (state.machine.end().cloned(), state.tls_failed));
     match reason.unwrap_or(from_lapin) {
         BrokerError::Refused { code: code @ (403 | 530), text } => OpenError::Refused { code, text },

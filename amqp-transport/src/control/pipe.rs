@@ -17,7 +17,10 @@ use crate::{
     driver::{Driver, State},
 };
 
-pub(super) struct Pipe(pub(super) Arc<Driver>);
+/// What control reads and writes in place of the socket. The frames of message channels do not pass through it.
+///
+/// Its reads end when the connection does. Closing or dropping it ends the connection.
+pub struct Pipe(pub(super) Arc<Driver>);
 
 impl AsyncRead for Pipe {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, out: &mut [u8]) -> Poll<io::Result<usize>> {

@@ -30,7 +30,7 @@ pub(crate) fn runtime() -> io::Result<Handle> {
     Ok(runtime.insert(started).handle().clone())
 }
 
-/// Looks after a connection until it ends. It has to run on [`runtime`].
+/// Looks after a connection until it ends. For a real socket it has to run on [`runtime`].
 pub(crate) async fn keep(driver: Arc<Driver>) {
     let visit_for_ever = async {
         loop {
@@ -49,7 +49,8 @@ fn visit(state: &mut State) -> Instant {
     // A task that has not run is either idle or stalled. A read tells which, and costs nothing much if it is idle.
     let may_be_stalled = !std::mem::take(&mut state.task_has_run);
     let mut has_moved = false;
-    if may_be_stalled || state.machine.is_peer_overdue(Instant::now()) {
+    let needs_read = may_be_stalled || state.machine.is_peer_overdue(state.now());
+    if needs_read && !state.is_simulated {
         for _ in 0..READS_AT_ONCE {
             if !state.step_without_runtime() {
                 break;
@@ -57,7 +58,7 @@ fn visit(state: &mut State) -> Instant {
             has_moved = true;
         }
     }
-    let now = Instant::now();
+    let now = state.now();
     state.machine.tick(now);
     if has_moved { now + BUSY_TICK } else { state.machine.next_tick(now) }
 }

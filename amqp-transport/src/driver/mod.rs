@@ -17,7 +17,7 @@ use std::{
     future::poll_fn,
     sync::Arc,
     task::{Context, Poll, Waker},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -139,7 +139,7 @@ impl Driver {
     fn time_out(&self) -> BrokerError {
         let error = BrokerError::TimedOut(self.call_timeout);
         self.with(|state| {
-            if !self.has_heartbeat && state.machine.is_mute(Instant::now(), self.call_timeout) {
+            if !self.has_heartbeat && state.machine.is_mute(state.now(), self.call_timeout) {
                 state.machine.cut(error.clone());
             }
         });

@@ -15,11 +15,17 @@ use tokio::{
 use super::keeper;
 #[cfg(feature = "tls")]
 use super::tls::secure;
-use crate::{Address, TlsSettings};
+use crate::{Address, TlsSettings, dialer::Stream};
 
-/// A [`Tcp`], or TLS over one.
+/// A [`Tcp`], TLS over one, or a dialer's [`Stream`].
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
-    fn tcp(&mut self) -> &mut Tcp;
+    fn tcp(&mut self) -> Option<&mut Tcp>;
+}
+
+impl Socket for Box<dyn Stream> {
+    fn tcp(&mut self) -> Option<&mut Tcp> {
+        None
+    }
 }
 
 pub(crate) struct Tcp {
@@ -61,8 +67,8 @@ async fn secure(_: Tcp, _: &str, _: &TlsSettings) -> io::Result<Box<dyn Socket>>
 }
 
 impl Socket for Tcp {
-    fn tcp(&mut self) -> &mut Tcp {
-        self
+    fn tcp(&mut self) -> Option<&mut Tcp> {
+        Some(self)
     }
 }
 

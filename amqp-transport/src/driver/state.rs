@@ -23,6 +23,8 @@ pub(crate) struct State {
     pub(crate) waiters: Waiters,
     /// `None` once the connection has ended.
     socket: Option<Box<dyn Socket>>,
+    /// The socket is a dialer's stream, which works only on its runtime and goes by that runtime's clock.
+    pub(super) is_simulated: bool,
     /// TLS may still hold bytes that it has taken.
     needs_flush: bool,
     /// Whether the socket's task has run since the keeper last looked.
@@ -31,16 +33,27 @@ pub(crate) struct State {
     pub(crate) tls_failed: bool,
 }
 
+/// A real socket is shared with other threads, which know nothing of a paused runtime.
+fn now(is_simulated: bool) -> Instant {
+    if is_simulated { tokio::time::Instant::now().into_std() } else { Instant::now() }
+}
+
 impl State {
-    pub(super) fn new(socket: Box<dyn Socket>) -> Self {
+    pub(super) fn new(mut socket: Box<dyn Socket>) -> Self {
+        let is_simulated = socket.tcp().is_none();
         Self {
-            machine: Machine::new(Instant::now()),
+            machine: Machine::new(now(is_simulated)),
+            is_simulated,
             waiters: Waiters::default(),
             socket: Some(socket),
             needs_flush: false,
             task_has_run: false,
             tls_failed: false,
         }
+    }
+
+    pub(super) fn now(&self) -> Instant {
+        now(self.is_simulated)
     }
 
     /// Reads once, and writes what waits. Returns whether there may be more to read.
@@ -75,8 +88,8 @@ impl State {
     }
 
     fn set_direct(&mut self, direct: bool) {
-        if let Some(socket) = &mut self.socket {
-            socket.tcp().direct = direct;
+        if let Some(tcp) = self.socket.as_mut().and_then(|socket| socket.tcp()) {
+            tcp.direct = direct;
         }
     }
 
@@ -84,15 +97,15 @@ impl State {
     fn read_once(&mut self, cx: &mut Context<'_>) -> bool {
         let (Some(socket), None) = (&mut self.socket, self.machine.end()) else { return false };
         let read = pin!(socket.read_buf(&mut self.machine.read_buffer())).poll(cx);
-        let has_heard = std::mem::take(&mut socket.tcp().has_heard);
+        let has_heard = socket.tcp().is_some_and(|tcp| std::mem::take(&mut tcp.has_heard));
         match read {
             Poll::Ready(Ok(0)) => self.fail(&io::Error::other("the broker hung up")),
             Poll::Ready(Err(error)) => self.fail(&error),
             Poll::Ready(Ok(_)) => {
-                self.machine.received(Instant::now());
+                self.machine.received(now(self.is_simulated));
                 return true;
             }
-            Poll::Pending if has_heard => self.machine.received_part_of_record(Instant::now()),
+            Poll::Pending if has_heard => self.machine.received_part_of_record(now(self.is_simulated)),
             Poll::Pending => {}
         }
         false
@@ -117,7 +130,7 @@ impl State {
             if count == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
-            self.machine.sent(count, Instant::now());
+            self.machine.sent(count, now(self.is_simulated));
             self.needs_flush = true;
         }
         if self.needs_flush {

@@ -39,8 +39,8 @@ impl PartialEq for OwnConfig {
 impl Eq for OwnConfig {}
 
 impl Socket for TlsStream<Tcp> {
-    fn tcp(&mut self) -> &mut Tcp {
-        self.get_mut().0
+    fn tcp(&mut self) -> Option<&mut Tcp> {
+        Some(self.get_mut().0)
     }
 }
 
