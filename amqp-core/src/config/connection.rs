@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use amqp_transport::RefusalLog;
+use amqp_transport::{RefusalLog, dialer::Dialer};
 
 use super::{Address, Credentials, CredentialsProvider, TlsSettings};
 
@@ -45,6 +45,8 @@ pub struct ConnectionSettings {
     pub tls: Option<TlsSettings>,
     /// Where to record what the broker denies these connections. The test kit sets it for its report.
     pub refusal_log: Option<RefusalLog>,
+    /// Takes the place of the network. Only a simulation sets it.
+    pub dialer: Option<Arc<dyn Dialer>>,
 }
 
 impl Default for ConnectionSettings {
@@ -66,6 +68,7 @@ impl Default for ConnectionSettings {
             startup_timeout: Duration::from_secs(30),
             tls: None,
             refusal_log: None,
+            dialer: None,
         }
     }
 }

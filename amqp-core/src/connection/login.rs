@@ -91,6 +91,7 @@ fn open_options(
         connect_timeout: settings.connect_timeout,
         call_timeout: settings.rpc_timeout,
         refusal_log: settings.refusal_log.clone(),
+        dialer: settings.dialer.clone(),
     }
 }
 
