@@ -40,3 +40,4 @@ pub use model::{
     QueueInfo, QueueKind, QueueSpec, QueuedMessage, Setting, Source, Stage, Step, Table, TopicPermissions, UserInfo,
     UserLimit, Value, VhostInfo, VhostLimit,
 };
+pub use server::in_memory::InMemoryBroker;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::config::Config;
 use crate::setup::Setup;
 use crate::wire::MIN_FRAME_MAX;
-use crate::{Broker, Link};
+use crate::{Broker, InMemoryBroker, Link};
 
 /// A way in which the broker differs from RabbitMQ 4.2 with the delayed-message plugin. Profiles add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,10 +133,25 @@ impl BrokerBuilder {
 
     /// Starts the broker. It accepts connections as soon as this returns. Cancelling the call stops it again.
     pub async fn start(self) -> io::Result<Broker> {
+        self.check()?;
+        Broker::launch(self).await
+    }
+
+    /// Starts the broker on the caller's runtime, where all its times follow tokio's clock, paused or not. `seed`
+    /// fixes its random choices. This is for a simulation.
+    ///
+    /// # Panics
+    /// Outside a tokio `LocalRuntime` or `LocalSet`.
+    pub fn start_in_memory(self, seed: u64) -> io::Result<InMemoryBroker> {
+        self.check()?;
+        InMemoryBroker::launch(self, seed)
+    }
+
+    fn check(&self) -> io::Result<()> {
         if self.config.frame_max < MIN_FRAME_MAX {
             let reason = format!("frame_max is {}, and must be at least {MIN_FRAME_MAX}", self.config.frame_max);
             return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
         }
-        Broker::launch(self).await
+        Ok(())
     }
 }

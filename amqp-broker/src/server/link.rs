@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::Link;
@@ -126,14 +125,14 @@ impl Pipe {
     }
 }
 
-pub(super) struct LinkedStream {
-    stream: TcpStream,
+pub(super) struct LinkedStream<S> {
+    stream: S,
     inbound: Pipe,
     outbound: Pipe,
 }
 
-impl LinkedStream {
-    pub(super) fn new(stream: TcpStream, [inbound, outbound]: [Rc<Direction>; 2]) -> Self {
+impl<S: AsyncRead + AsyncWrite + Unpin> LinkedStream<S> {
+    pub(super) fn new(stream: S, [inbound, outbound]: [Rc<Direction>; 2]) -> Self {
         Self { stream, inbound: Pipe::new(inbound), outbound: Pipe::new(outbound) }
     }
 

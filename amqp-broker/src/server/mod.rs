@@ -2,6 +2,7 @@
 //!
 //! A thread of its own keeps the broker working whatever the caller's runtime does, and lets a drop wait for it.
 
+pub(crate) mod in_memory;
 mod link;
 mod socket;
 
@@ -10,13 +11,14 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Waker;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use slotmap::SecondaryMap;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, LocalRuntime};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet, yield_now};
+use tokio::time::Instant;
 
 use self::link::Direction;
 use crate::engine::{ConnectionId, Engine};
@@ -63,6 +65,31 @@ struct Server {
 }
 
 impl Server {
+    /// `epoch` is the present time, since 1970. Also gives the warnings about the definitions.
+    fn new(
+        options: BrokerBuilder,
+        epoch: Duration,
+        seed: u64,
+        changes: watch::Sender<()>,
+    ) -> io::Result<(Self, Vec<String>)> {
+        let started = Instant::now();
+        let mut engine = Engine::new(options.config, epoch, seed);
+        let warnings =
+            options.setup.apply(&mut engine).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
+        let server = Self {
+            engine: engine.into(),
+            started,
+            read_buffer: vec![0; READ_SIZE].into(),
+            sockets: RefCell::default(),
+            link: Default::default(),
+            alarm_clock: Cell::new(None),
+            earlier_deadline: Notify::new(),
+            changes,
+        };
+        server.set_link(options.link);
+        Ok((server, warnings))
+    }
+
     /// Runs `job` at the present time, then wakes whatever it gave work to.
     fn read<T>(&self, job: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.borrow_mut();
@@ -109,6 +136,7 @@ impl Server {
             match accepted {
                 Ok((stream, peer)) => {
                     if let Some(id) = self.change(|engine| engine.accept(peer)) {
+                        _ = stream.set_nodelay(true);
                         sockets.spawn_local(socket::serve(self.clone(), id, stream));
                     }
                 }
@@ -173,27 +201,14 @@ fn prepare(
     changes: watch::Sender<()>,
 ) -> io::Result<(LocalRuntime, TcpListener, Server, Started)> {
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let started = Instant::now();
-    let mut engine = Engine::new(options.config, epoch, fastrand::u64(..));
-    let warnings =
-        options.setup.apply(&mut engine).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
-    let server = Server {
-        engine: engine.into(),
-        started,
-        read_buffer: vec![0; READ_SIZE].into(),
-        sockets: RefCell::default(),
-        link: Default::default(),
-        alarm_clock: Cell::new(None),
-        earlier_deadline: Notify::new(),
-        changes,
-    };
-    server.set_link(options.link);
+    let address = options.listen;
+    let (server, warnings) = Server::new(options, epoch, fastrand::u64(..), changes)?;
     // A busy socket is always ready to run, so the others are looked for often.
     let runtime =
         runtime::Builder::new_current_thread().enable_all().event_interval(8).build_local(Default::default())?;
     let listener = runtime
-        .block_on(async { listen(options.listen) })
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", options.listen)))?;
+        .block_on(async { listen(address) })
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
     let address = listener.local_addr()?;
     Ok((runtime, listener, server, Started { address, warnings }))
 }

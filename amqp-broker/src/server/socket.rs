@@ -5,8 +5,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::ReadBuf;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Server;
 use super::link::LinkedStream;
@@ -14,15 +13,14 @@ use crate::engine::{ConnectionId, SocketState};
 
 const SLICES_PER_WRITE: usize = 64;
 
-struct Socket {
+struct Socket<S> {
     server: Rc<Server>,
     id: ConnectionId,
-    stream: LinkedStream,
+    stream: LinkedStream<S>,
     has_ended: bool,
 }
 
-pub(super) async fn serve(server: Rc<Server>, id: ConnectionId, stream: TcpStream) {
-    _ = stream.set_nodelay(true);
+pub(super) async fn serve(server: Rc<Server>, id: ConnectionId, stream: impl AsyncRead + AsyncWrite + Unpin) {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     server.sockets.borrow_mut().insert(id, waker);
     let stream = LinkedStream::new(stream, server.link.clone());
@@ -33,7 +31,7 @@ pub(super) async fn serve(server: Rc<Server>, id: ConnectionId, stream: TcpStrea
     socket.server.change(|engine| engine.disconnected(id));
 }
 
-impl Socket {
+impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
     fn state(&self) -> SocketState {
         self.server.engine.borrow().socket_state(self.id)
     }
