@@ -1,0 +1,206 @@
+//! Lets the work finish once the faults have stopped, and checks what has to hold by then.
+
+use std::time::Duration;
+
+use amqp_rabbit::ListenerState;
+use tokio::time::sleep;
+
+use super::{World, handlers::LATER};
+use crate::{
+    Check,
+    ledger::Outcome,
+    scenario::{Id, ListenerCall, Rights},
+    story::tell,
+};
+
+/// How long nothing may happen before the simulation stops waiting. The longest pause of the client's is 30 s.
+const LONGEST_STANDSTILL: Duration = Duration::from_mins(2);
+/// Later runs of one message are a loop, and no progress.
+const RUNS_THAT_ARE_PROGRESS: usize = 30;
+const FIRST_LOOK: Duration = Duration::from_millis(500);
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(10);
+
+/// What is still wrong, if anything.
+type Finding = Result<(), String>;
+
+impl World {
+    /// It stops at the first check that fails, since the later ones would fail for the same reason.
+    pub(super) async fn settle(&self) -> Option<()> {
+        tell!("the faults and calls are over");
+        self.instances[0].is_wanted.send_replace(true);
+        self.eventually(Check::Stuck, async || self.instances_are_as_wanted()).await?;
+        self.eventually(Check::ConsumerCount, async || self.consumers_match_listeners().await).await?;
+
+        tell!("every listener is started");
+        self.start_all_listeners().await;
+        self.eventually(Check::Stuck, async || self.work_is_done().await).await?;
+        self.eventually(Check::ConsumerCount, async || self.consumers_match_listeners().await).await?;
+
+        if self.scenario.setting.rights == Rights::ReadOnly {
+            return self.eventually(Check::FalseHealth, async || self.missing_right_is_reported().await).await;
+        }
+        self.eventually(Check::FalseHealth, async || self.all_are_ready()).await?;
+        if self.scenario.setting.serves_requests {
+            let is_answered = async || self.request(None).await.then_some(()).ok_or("requests get no reply".into());
+            self.eventually(Check::Stuck, is_answered).await?;
+        }
+        Some(())
+    }
+
+    /// Looks again and again, for as long as the handlers get anywhere. `None` if the check fails.
+    async fn eventually(&self, check: Check, look: impl AsyncFn() -> Finding) -> Option<()> {
+        let began = self.now();
+        let mut pause = FIRST_LOOK;
+        loop {
+            sleep(pause).await;
+            let Err(finding) = look().await else { return Some(()) };
+            let standing_since = self.last_progress().max(began);
+            let mut ledger = self.ledger();
+            if ledger.now().saturating_sub(standing_since) > LONGEST_STANDSTILL {
+                ledger.fail(check, finding);
+                return None;
+            }
+            pause = LONGEST_BETWEEN_LOOKS.min(pause * 2);
+        }
+    }
+
+    fn last_progress(&self) -> Duration {
+        let ledger = self.ledger();
+        let runs = ledger.entries().iter().flat_map(|entry| entry.runs.iter().take(RUNS_THAT_ARE_PROGRESS));
+        let run_ends = runs.map(|run| run.ended.map_or(run.began.at + run.takes, |(end, _)| end.at));
+        let disruption_ends = ledger.disruptions.iter().map(|span| *span.end());
+        run_ends.chain(disruption_ends).max().unwrap_or_default()
+    }
+
+    fn instances_are_as_wanted(&self) -> Finding {
+        match self.instances.iter().position(|instance| !instance.is_as_wanted()) {
+            Some(number) => Err(format!("instance {number} neither starts nor ends")),
+            None => Ok(()),
+        }
+    }
+
+    async fn start_all_listeners(&self) {
+        for instance in 0..self.instances.len() {
+            for queue in 0..self.scenario.queues.len() {
+                self.start_listener(instance, queue).await;
+            }
+        }
+    }
+
+    /// A start may fail while the client recovers from the last fault.
+    async fn start_listener(&self, instance: usize, queue: usize) {
+        for _ in 0..10 {
+            // A process that starts later starts all its listeners.
+            let Some((_, app)) = self.instances[instance].app() else { return };
+            let state = app.listener(self.scenario.queues[queue].name).map(|listener| listener.health().state);
+            let call = match state {
+                None => ListenerCall::Add,
+                Some(ListenerState::Paused | ListenerState::Stopped) => ListenerCall::Start,
+                Some(_) => return,
+            };
+            self.call_listener(instance, queue, call, None).await;
+        }
+    }
+
+    /// Each subscription that says it consumes has one consumer at the broker, and one that is paused has none.
+    async fn consumers_match_listeners(&self) -> Finding {
+        let connections = self.broker.connections().await;
+        let consumers = self.broker.consumers().await;
+        for (process, app) in self.instances.iter().filter_map(|instance| instance.app()) {
+            let own_connections = connections.iter().filter(|connection| process.owns(connection.name.as_deref()));
+            let own_ids: Vec<_> = own_connections.map(|connection| connection.id).collect();
+            let listeners = app.health().listeners;
+            for queue in &self.scenario.queues {
+                let own = consumers.iter().filter(|it| it.queue == queue.name && own_ids.contains(&it.connection));
+                let count = own.count();
+                let state = listeners.iter().find(|listener| listener.id == queue.name).map(|listener| listener.state);
+                let expected = match state {
+                    Some(ListenerState::Consuming) => 1..=1,
+                    None | Some(ListenerState::Paused | ListenerState::Stopped) => 0..=0,
+                    Some(_) => 0..=1,
+                };
+                if !expected.contains(&count) {
+                    let (process, queue) = (&process.name, queue.name);
+                    return Err(format!("{process} has {count} consumers of {queue}, and its listener is {state:?}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn work_is_done(&self) -> Finding {
+        self.instances_are_as_wanted()?;
+        let retries_later = self.scenario.queues.iter().any(|queue| queue.retries_later);
+        if retries_later && self.now() < self.last_progress() + LATER * 10 {
+            return Err("a retry may still wait in the broker".into());
+        }
+        for (number, plan) in self.scenario.queues.iter().enumerate() {
+            let left = self.messages_in(plan.name).await;
+            if left > self.unparkable_messages(number) {
+                return Err(format!("{left} messages are still in {}", plan.name));
+            }
+        }
+        Ok(())
+    }
+
+    async fn messages_in(&self, queue: &str) -> usize {
+        self.broker.queue(queue).await.map_or(0, |queue| queue.ready + queue.unacked)
+    }
+
+    /// How many messages may stay in a queue for good, because the instances have no right to park them.
+    fn unparkable_messages(&self, queue: usize) -> usize {
+        if self.scenario.setting.rights != Rights::ReadOnly {
+            return 0;
+        }
+        let ledger = self.ledger();
+        let sent = self.scenario.messages.iter().filter(|it| it.queue == queue && ledger.entry(it.id).send.is_some());
+        let (failed, good): (Vec<_>, Vec<_>) = sent.partition(|it| ledger.has_failed(it, &self.scenario.setting));
+        let is_waiting = |id| ledger.entry(id).outcome() == Some(Outcome::Confirmed) && !ledger.entry(id).is_handled();
+        // A send can be repeated twice, so each may be there three times. That room must hide no good message.
+        if good.iter().any(|message| is_waiting(message.id)) { 0 } else { failed.len() * 3 }
+    }
+
+    fn all_are_ready(&self) -> Finding {
+        for (process, app) in self.instances.iter().filter_map(|instance| instance.app()) {
+            let health = app.health();
+            if !health.ready {
+                return Err(format!("{} has no fault, and is not ready: {:?}", process.name, health.reason));
+            }
+        }
+        Ok(())
+    }
+
+    /// An app that can neither park nor reply has to say so.
+    async fn missing_right_is_reported(&self) -> Finding {
+        let mut apps = self.instances.iter().filter_map(|instance| instance.app());
+        if apps.any(|(_, app)| !app.health().ready && app.health().reason.is_some()) {
+            return Ok(());
+        }
+        if self.scenario.setting.serves_requests {
+            self.request(None).await;
+            return Err("no instance may reply, and all are ready".into());
+        }
+        for queue in &self.scenario.queues {
+            if self.messages_in(queue.name).await > 0 {
+                return Err(format!("a message of {} cannot be parked, and all instances are ready", queue.name));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn expect_handled(&self, messages: &[Id]) {
+        const LIMIT: Duration = Duration::from_secs(90);
+        let waiting = || -> Vec<_> {
+            let ledger = self.ledger();
+            messages.iter().copied().filter(|&id| !ledger.entry(id).is_handled()).collect()
+        };
+        for _ in 0..LIMIT.as_secs() {
+            if waiting().is_empty() {
+                return;
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        let detail = format!("{:?} have waited for {LIMIT:?} behind something that is stuck", waiting());
+        self.ledger().fail(Check::HeldUp, detail);
+    }
+}
