@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use amqp_broker::{DeathReason, Event, Step};
 
-use super::Evidence;
+use super::{Evidence, held_by};
 use crate::{
     Check, Failure,
     ledger::{Outcome, Span, overlap},
@@ -40,13 +40,8 @@ impl Evidence<'_> {
 
     /// Whether it should have left the queue by now is for [`Check::Stuck`] to say.
     fn is_still_queued(&self, message: &MessagePlan) -> bool {
-        let journey = self.journey(message);
-        self.arrivals(message).any(|arrival| {
-            let mut steps = journey.iter().filter(|event| event.serial == arrival.serial);
-            let last = steps.next_back().expect("the arrival is one of them");
-            let is_there = matches!(last.step, Step::Routed | Step::Delivered { .. } | Step::Requeued);
-            is_there && last.queue == arrival.queue
-        })
+        let queue = self.scenario.queues[message.queue].name;
+        !held_by(queue, self.journey(message).iter().copied()).is_empty()
     }
 
     pub(super) fn wrongly_parked(&self, message: &MessagePlan) -> Option<Failure> {

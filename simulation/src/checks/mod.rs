@@ -5,7 +5,7 @@ mod order;
 mod repeats;
 mod sends;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use amqp_broker::{Event, QueuedMessage, Step};
 
@@ -42,6 +42,20 @@ impl BrokerRecord {
 
 fn carrier(message_id: &Option<String>) -> Option<Id> {
     Id::read(message_id.as_ref()?.as_bytes())
+}
+
+/// The carriers that `queue` holds after these events, ready or unacked.
+pub(crate) fn held_by<'a>(queue: &str, events: impl IntoIterator<Item = &'a Event>) -> BTreeSet<Id> {
+    let mut by_serial = BTreeMap::new();
+    for event in events.into_iter().filter(|event| event.queue.as_deref() == Some(queue)) {
+        match event.step {
+            Step::Routed | Step::Delivered { .. } | Step::Requeued | Step::AckLost => {
+                by_serial.insert(event.serial, carrier(&event.message_id))
+            }
+            _ => by_serial.remove(&event.serial),
+        };
+    }
+    by_serial.into_values().flatten().collect()
 }
 
 /// All that the checks look at.

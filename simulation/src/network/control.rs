@@ -1,7 +1,7 @@
 //! What lapin does for a real connection: opening and closing channels, topology calls and heartbeats.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, VecDeque, btree_map::Entry},
     sync::Arc,
     time::Duration,
 };
@@ -31,13 +31,43 @@ pub(super) struct ConnectionControl {
 struct Channels {
     /// Those in use. Number 0 is the connection's own, and is here until the connection ends.
     by_number: BTreeMap<u16, ChannelState>,
-    /// Numbers only count up, so no two channels of one connection share one.
-    last_number: u16,
+    /// How many channels have been opened. Their numbers go round, as lapin's do.
+    opened: u64,
     channel_max: u16,
+}
+
+#[derive(Clone, Copy)]
+struct ChannelId {
+    number: u16,
+    serial: u64,
+}
+
+const CONNECTION: ChannelId = ChannelId { number: 0, serial: 0 };
+
+impl Channels {
+    /// `None` once either side has begun to close it.
+    fn open(&mut self, id: ChannelId) -> Option<&mut ChannelState> {
+        self.by_number.get_mut(&id.number).filter(|state| state.serial == id.serial && !state.is_closing)
+    }
+
+    fn add(&mut self) -> Result<ChannelId, BrokerError> {
+        self.open(CONNECTION).ok_or_else(|| frames::disconnected("the connection is closed"))?;
+        for _ in 0..self.channel_max {
+            let number = (self.opened % u64::from(self.channel_max)) as u16 + 1;
+            self.opened += 1;
+            if let Entry::Vacant(free) = self.by_number.entry(number) {
+                free.insert(ChannelState { serial: self.opened, ..ChannelState::default() });
+                return Ok(ChannelId { number, serial: self.opened });
+            }
+        }
+        Err(BrokerError::NoFreeChannel)
+    }
 }
 
 #[derive(Default)]
 struct ChannelState {
+    /// Which of the channels that have had this number it is.
+    serial: u64,
     is_closing: bool,
     /// The broker answers a channel's requests in order.
     waiting: VecDeque<oneshot::Sender<Result<AMQPClass, BrokerError>>>,
@@ -46,7 +76,7 @@ struct ChannelState {
 impl ConnectionControl {
     pub(super) fn start(pipe: Pipe, channel_max: u16, heartbeat: Duration) -> Self {
         let by_number = BTreeMap::from([(0, ChannelState::default())]);
-        let channels = Arc::new(Mutex::new(Channels { by_number, last_number: 0, channel_max }));
+        let channels = Arc::new(Mutex::new(Channels { by_number, opened: 0, channel_max }));
         let (outgoing, to_write) = mpsc::unbounded_channel();
         let control = Self { channels, outgoing };
         tokio::spawn(control.clone().run(pipe, to_write, heartbeat));
@@ -113,30 +143,14 @@ impl ConnectionControl {
         _ = self.outgoing.send(AMQPFrame::Method(number, method));
     }
 
-    fn request(&self, number: u16, method: AMQPClass) -> Answer<AMQPClass> {
+    fn request(&self, id: ChannelId, method: AMQPClass) -> Answer<AMQPClass> {
         let (caller, answer) = oneshot::channel();
-        if let Some(state) = self.channels.lock().by_number.get_mut(&number)
-            && !state.is_closing
-        {
+        if let Some(state) = self.channels.lock().open(id) {
             state.is_closing = matches!(method, AMQPClass::Channel(channel::AMQPMethod::Close(_)));
             state.waiting.push_back(caller);
-            self.send(number, method);
+            self.send(id.number, method);
         }
         answer.map(|answer| answer.unwrap_or_else(|_| Err(frames::disconnected("the channel is closed")))).boxed()
-    }
-
-    fn new_number(&self) -> Result<u16, BrokerError> {
-        let mut channels = self.channels.lock();
-        if !channels.by_number.contains_key(&0) {
-            return Err(frames::disconnected("the connection is closed"));
-        }
-        if channels.last_number == channels.channel_max {
-            return Err(BrokerError::NoFreeChannel);
-        }
-        channels.last_number += 1;
-        let number = channels.last_number;
-        channels.by_number.insert(number, ChannelState::default());
-        Ok(number)
     }
 }
 
@@ -145,9 +159,9 @@ impl Control for ConnectionControl {
         let control = self.clone();
         // The task runs to its end, and a channel that nobody takes from it closes itself.
         let opening = tokio::spawn(async move {
-            let number = control.new_number()?;
-            control.request(number, AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {}))).await?;
-            Ok(Box::new(OpenChannel { control, number }) as Box<dyn ControlChannel>)
+            let id = control.channels.lock().add()?;
+            control.request(id, AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {}))).await?;
+            Ok(Box::new(OpenChannel { control, id }) as Box<dyn ControlChannel>)
         });
         opening.map(|opened| opened.map_err(frames::disconnected)?).boxed()
     }
@@ -160,31 +174,31 @@ impl Control for ConnectionControl {
 
     fn close(&self) -> Answer<()> {
         let close = connection::Close { reply_code: REPLY_SUCCESS, ..Default::default() };
-        self.request(0, AMQPClass::Connection(connection::AMQPMethod::Close(close))).map_ok(drop).boxed()
+        self.request(CONNECTION, AMQPClass::Connection(connection::AMQPMethod::Close(close))).map_ok(drop).boxed()
     }
 }
 
 struct OpenChannel {
     control: ConnectionControl,
-    number: u16,
+    id: ChannelId,
 }
 
 impl ControlChannel for OpenChannel {
     fn number(&self) -> u16 {
-        self.number
+        self.id.number
     }
 
     fn is_open(&self) -> bool {
-        self.control.channels.lock().by_number.get(&self.number).is_some_and(|state| !state.is_closing)
+        self.control.channels.lock().open(self.id).is_some()
     }
 
     fn call<'a>(&'a self, call: TopologyCall<'a>) -> BoxFuture<'a, Result<QueueCounts, BrokerError>> {
-        self.control.request(self.number, topology::request(call)).map_ok(topology::counts).boxed()
+        self.control.request(self.id, topology::request(call)).map_ok(topology::counts).boxed()
     }
 
     fn close(&self) -> Answer<()> {
         let close = channel::Close { reply_code: REPLY_SUCCESS, ..Default::default() };
-        self.control.request(self.number, AMQPClass::Channel(channel::AMQPMethod::Close(close))).map_ok(drop).boxed()
+        self.control.request(self.id, AMQPClass::Channel(channel::AMQPMethod::Close(close))).map_ok(drop).boxed()
     }
 }
 

@@ -32,14 +32,18 @@ impl Subscriber for ToStory {
     }
 
     fn event(&self, event: &Event<'_>) {
-        let mut text = String::new();
+        let mut text = event.metadata().level().to_string();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             _ = match field.name() {
                 "message" => write!(text, " {value:?}"),
                 name => write!(text, " {name}={value:?}"),
             };
         });
-        tell!("{}{text}", event.metadata().level());
+        if event.metadata().target().starts_with("amqp_broker") {
+            super::add_brokers_line(text);
+        } else {
+            tell!("{text}");
+        }
     }
 
     // No span is enabled, so none of these is called.

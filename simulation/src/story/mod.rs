@@ -12,6 +12,7 @@ use crate::scenario::Id;
 
 /// Who speaks when no process does.
 const NARRATOR: &str = "-";
+const BROKER: &str = "broker";
 const UUID_LENGTH: usize = 36;
 
 thread_local!(static STORY: RefCell<Option<Story>> = const { RefCell::new(None) });
@@ -54,6 +55,10 @@ pub(crate) fn add_line(text: fmt::Arguments<'_>) {
     });
 }
 
+fn add_brokers_line(text: String) {
+    with_story(|story| story.lines.push(Line { at: story.started.elapsed(), speaker: BROKER.into(), text }));
+}
+
 /// Makes the running task, and all that it spawns, belong to `process`.
 pub(crate) fn speak_as(process: &str) {
     with_story(|story| story.owners.extend(task::try_id().map(|task| (task, process.to_owned()))));
@@ -77,7 +82,7 @@ pub(crate) fn silence(process: &str) {
 pub(crate) fn finish(events: &[Event]) -> Option<String> {
     let mut lines = STORY.take()?.lines;
     lines.retain(|line| !line.speaker.is_empty());
-    lines.extend(events.iter().map(|event| Line { at: event.at, speaker: "broker".into(), text: describe(event) }));
+    lines.extend(events.iter().map(|event| Line { at: event.at, speaker: BROKER.into(), text: describe(event) }));
     lines.sort_by_key(|line| line.at);
     let lines = lines.iter().map(|Line { at, speaker, text }| format!("{:9.3} {speaker:8} {text}\n", at.as_secs_f64()));
     Some(without_uuids(&lines.collect::<String>()))

@@ -15,7 +15,6 @@ use super::{
 use crate::{
     Check,
     scenario::{Behaviour, Cancel, ClientCall, Id, ListenerCall},
-    story::tell,
 };
 
 impl World {
@@ -107,7 +106,6 @@ impl World {
         };
         let Some(Ok(reply)) = self.call(&self.client_process, format!("request for {article}"), cancel, request).await
         else {
-            tell!("has no reply for {article}");
             return false;
         };
         if reply != price_of(&article) {

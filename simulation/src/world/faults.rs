@@ -33,7 +33,6 @@ impl World {
         }
         self.lasting_faults.borrow_mut().push(kind);
         tell!("FAULT: {fault:?} for {lasts:?}");
-        // A connection that the client gave up during an alarm or a silence lives on at the broker for a while.
         let aftermath = match fault {
             Fault::MuteConnection(_) => self.time_to_notice_silence() + RECOVERY,
             _ => RECOVERY,

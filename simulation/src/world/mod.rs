@@ -78,8 +78,7 @@ impl World {
 
     /// Takes every step, and then lets the work finish.
     pub(crate) async fn play(self: Rc<Self>) {
-        let topology = setup::whole_topology(&self.scenario);
-        self.client.admin().declare(topology).await.expect("the operator can declare the topology");
+        spawn_local(self.clone().declare_topology()).await.expect("the operator can declare the topology");
         for number in 0..self.instances.len() {
             spawn_local(self.clone().keep_running(number));
         }
@@ -91,6 +90,13 @@ impl World {
         }
         while steps.join_next().await.is_some() {}
         self.settle().await;
+    }
+
+    /// It has a task of its own, so that the story gives the client what it spawns.
+    async fn declare_topology(self: Rc<Self>) {
+        let admin = self.client.admin();
+        let declared = self.client_process.run(admin.declare(setup::whole_topology(&self.scenario))).await;
+        assert!(matches!(declared, Some(Ok(()))), "the topology cannot be declared: {declared:?}");
     }
 
     async fn act(self: Rc<Self>, action: Action, cancel: Option<Cancel>) {

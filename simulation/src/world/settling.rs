@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::{World, handlers::LATER};
 use crate::{
     Check,
-    ledger::Outcome,
+    checks::held_by,
     scenario::{Id, ListenerCall, Rights},
     story::tell,
 };
@@ -134,30 +134,26 @@ impl World {
         if retries_later && self.now() < self.last_progress() + LATER * 10 {
             return Err("a retry may still wait in the broker".into());
         }
-        for (number, plan) in self.scenario.queues.iter().enumerate() {
-            let left = self.messages_in(plan.name).await;
-            if left > self.unparkable_messages(number) {
-                return Err(format!("{left} messages are still in {}", plan.name));
+        for queue in &self.scenario.queues {
+            if self.messages_in(queue.name).await == 0 {
+                continue;
             }
+            let mut left = held_by(queue.name, &self.broker.events().await);
+            // With no right to park it, a message that has failed may stay for good.
+            let setting = &self.scenario.setting;
+            if setting.rights == Rights::ReadOnly {
+                left.retain(|&id| !self.ledger().has_failed(self.scenario.message(id), setting));
+                if left.is_empty() {
+                    continue;
+                }
+            }
+            return Err(format!("{} still holds {left:?}", queue.name));
         }
         Ok(())
     }
 
     async fn messages_in(&self, queue: &str) -> usize {
         self.broker.queue(queue).await.map_or(0, |queue| queue.ready + queue.unacked)
-    }
-
-    /// How many messages may stay in a queue for good, because the instances have no right to park them.
-    fn unparkable_messages(&self, queue: usize) -> usize {
-        if self.scenario.setting.rights != Rights::ReadOnly {
-            return 0;
-        }
-        let ledger = self.ledger();
-        let sent = self.scenario.messages.iter().filter(|it| it.queue == queue && ledger.entry(it.id).send.is_some());
-        let (failed, good): (Vec<_>, Vec<_>) = sent.partition(|it| ledger.has_failed(it, &self.scenario.setting));
-        let is_waiting = |id| ledger.entry(id).outcome() == Some(Outcome::Confirmed) && !ledger.entry(id).is_handled();
-        // A send can be repeated twice, so each may be there three times. That room must hide no good message.
-        if good.iter().any(|message| is_waiting(message.id)) { 0 } else { failed.len() * 3 }
     }
 
     fn all_are_ready(&self) -> Finding {
