@@ -1,5 +1,7 @@
 //! Sends reach a queue in order, and an ordered listener handles them in the queue's order.
 
+use amqp_broker::{QueueKind, Step};
+
 use super::Evidence;
 use crate::{
     Check, Failure,
@@ -41,6 +43,14 @@ impl Evidence<'_> {
             && self.promises_order(message.queue)
             && self.arrivals(message).count() == 1
             && !self.ledger.has_failed(message, &self.scenario.setting)
+            && !self.was_forced_back(message)
+    }
+
+    /// A quorum queue puts a message that comes back again behind those that have come back once.
+    fn was_forced_back(&self, message: &MessagePlan) -> bool {
+        let mut later_returns = self.journey(message).iter().filter(|event| event.step == Step::Requeued).skip(1);
+        self.scenario.queues[message.queue].kind == QueueKind::Quorum
+            && later_returns.any(|event| self.ledger.is_disrupted(&(event.at..=event.at)))
     }
 
     fn are_ordered(&self, one: &MessagePlan, other: &MessagePlan) -> bool {

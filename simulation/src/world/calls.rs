@@ -2,16 +2,11 @@
 
 use std::time::Duration;
 
-use amqp_rabbit::{DeadLetter, Listener, ListenerState, RequestError, StartError};
+use amqp_rabbit::{DeadLetter, ListenerState, RequestError, StartError};
 use futures::TryFutureExt;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    World,
-    handlers::price_of,
-    instance::Instance,
-    setup::{PRICES, SPARE},
-};
+use super::{World, handlers::price_of, instance::Instance, setup::PRICES};
 use crate::{
     Check,
     scenario::{Behaviour, Cancel, ClientCall, Id, ListenerCall},
@@ -51,7 +46,7 @@ impl World {
     pub(super) async fn add_spare_listener(&self, instance: &Instance, cancel: Option<Cancel>) {
         let Some((process, app)) = instance.app() else { return };
         let id = format!("spare-{}", self.now().as_millis());
-        let add = || app.add_listener(Listener::new(async |_: String| {}).id(&id).queues(SPARE)).map_ok(drop);
+        let add = || app.add_listener(self.spare_listener().id(&id)).map_ok(drop);
         if self.call(&process, format!("Add of {id}"), cancel, add()).await.is_some() {
             return;
         }

@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 
 use super::{
     World,
-    setup::{self, PRICES, REPLIES},
+    setup::{self, PRICES, REPLIES, SPARE},
 };
 use crate::{
     ledger::{Ending, Entry, Ledger},
     network::Process,
-    scenario::{Behaviour, Id, QueuePlan, Scenario, Style},
+    scenario::{Behaviour, Id, QueuePlan, Rights, Scenario, Style},
     story::tell,
 };
 
@@ -84,6 +84,14 @@ impl World {
             listener = listener.retry(RetryPolicy::attempts(2).then_later(2, LATER));
         }
         listener.id(queue.name).queues(queue.name).concurrency(queue.concurrency)
+    }
+
+    pub(super) fn spare_listener(&self) -> Listener {
+        let listener = Listener::new(async |_: String| {});
+        match self.scenario.setting.rights {
+            Rights::All => listener.declare_queue(QueueBuilder::durable(SPARE).classic()),
+            Rights::NoConfigure | Rights::ReadOnly => listener.queues(SPARE),
+        }
     }
 }
 
