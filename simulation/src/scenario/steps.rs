@@ -198,7 +198,30 @@ impl Picker<'_> {
             let pause = self.dice.time_up_to(longest_pause).max(self.dice.time_up_to(longest_pause));
             let kind = self.dice.weighted(kinds);
             self.random_step(pause, kind);
+            if self.dice.percent(30) {
+                self.race_last_step();
+            }
         }
+    }
+
+    /// Adds a step that meets the last one while that still waits for the broker. Chance alone seldom does.
+    fn race_last_step(&mut self) {
+        let may_have_faults = self.scenario.setting.theme == Theme::Mixed;
+        let action = match self.scenario.steps.last().map(|step| &step.action) {
+            Some(&Action::Listener { instance, queue, call }) => {
+                let call = match call {
+                    ListenerCall::Pause | ListenerCall::Stop => ListenerCall::Resume,
+                    _ => self.dice.one_of(&[ListenerCall::Pause, ListenerCall::Stop]),
+                };
+                Action::Listener { instance, queue, call }
+            }
+            Some(&Action::Instance(instance, InstanceAction::Restart)) => self.send(instance),
+            Some(Action::Send { .. }) if may_have_faults => self.fault(0, 0),
+            _ => return,
+        };
+        let round_trip = self.scenario.setting.round_trip.as_millis() as usize;
+        let pause = Duration::from_millis(self.dice.number(0..=round_trip * 4) as u64);
+        self.step(pause, action);
     }
 
     fn random_step(&mut self, pause_before: Duration, kind: Kind) {
