@@ -110,7 +110,9 @@ impl World {
     pub(super) async fn keep_running(self: Rc<Self>, number: usize) {
         let instance = &self.instances[number];
         let mut is_wanted = instance.is_wanted.subscribe();
-        for life in 1.. {
+        let mut life = 0;
+        loop {
+            life += 1;
             _ = is_wanted.wait_for(|is_wanted| *is_wanted).await;
             let process = Process::new(format!("{}{life}", instance.name), &self.broker);
             self.processes.borrow_mut().push(process.clone());
