@@ -18,6 +18,8 @@ pub(super) const RECOVERY: Duration = Duration::from_secs(10);
 const FULL: &str = "full";
 const CONNECTION_FORCED: u16 = 320;
 const PRECONDITION_FAILED: u16 = 406;
+/// For a publisher's channel, since RabbitMQ closes one with 406 only over a message that it did not take.
+const INTERNAL_ERROR: u16 = 541;
 
 impl World {
     /// Either side gives up on a silent peer within three heartbeats.
@@ -71,7 +73,7 @@ impl World {
             Fault::CloseConsumerChannels { queue } => {
                 broker.close_consumer_channels(name_of(queue), PRECONDITION_FAILED).await;
             }
-            Fault::ClosePublisherChannels => _ = broker.close_publisher_channels(PRECONDITION_FAILED).await,
+            Fault::ClosePublisherChannels => _ = broker.close_publisher_channels(INTERNAL_ERROR).await,
             Fault::CancelConsumers { queue } => _ = broker.cancel_consumers(name_of(queue)).await,
             Fault::MemoryAlarm => broker.set_alarm(true).await,
             Fault::Confirms(mode) => broker.set_confirm_mode(mode).await,
