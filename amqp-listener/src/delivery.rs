@@ -10,7 +10,7 @@ use amqp_template::RabbitTemplate;
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
-use crate::{HandlerError, container::Receipt, listener::Plan};
+use crate::{HandlerError, container::{Receipt, Suspect}, listener::Plan};
 
 pub(crate) struct Job {
     pub(crate) message: Message,
@@ -21,8 +21,8 @@ pub(crate) struct Job {
     pub(crate) defect: OnceLock<HandlerError>,
     /// Jobs with the same key run one at a time, in order.
     pub(crate) key: Option<u64>,
-    /// Whether it has been held in crashes, so that no other job is to run beside it.
-    pub(crate) runs_alone: bool,
+    /// Set if it has been held in crashes, so that no other job is to run beside it.
+    pub(crate) suspect: Option<Suspect>,
     /// When it arrived, or its key became free. It is a time of the listener's clock.
     pub(crate) ready_since: Instant,
     pub(crate) receipt: Arc<Receipt>,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Listener, ListenerHandle, StartError,
-    container::{Container, Probe},
+    container::{Container, Probe, Suspects},
     listener::{Hooks, Plan},
 };
 
@@ -19,6 +19,7 @@ pub struct AppHandle(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) template: RabbitTemplate,
     hooks: Hooks,
+    suspects: Arc<Suspects>,
     registry: Mutex<Registry>,
 }
 
@@ -28,8 +29,8 @@ struct Registry {
 }
 
 impl AppHandle {
-    pub(super) fn new(template: RabbitTemplate, hooks: Hooks, containers: Vec<Arc<Container>>) -> Self {
-        Self(Arc::new(Shared { template, hooks, registry: Mutex::new(Registry { containers, shut_down: false }) }))
+    pub(super) fn new(template: RabbitTemplate, hooks: Hooks, suspects: Arc<Suspects>, containers: Vec<Arc<Container>>) -> Self {
+        Self(Arc::new(Shared { template, hooks, suspects, registry: Mutex::new(Registry { containers, shut_down: false }) }))
     }
 
     /// The app's template.
@@ -74,7 +75,7 @@ impl AppHandle {
             let containers = &mut self.0.registry.lock().containers;
             let ids: HashSet<_> = containers.iter().map(|container| container.plan.id.as_str()).collect();
             let is_taken = |id: &str| ids.contains(id);
-            let container = Container::new(Plan::new(listener, &self.0.hooks, &self.0.template, is_taken)?);
+            let container = Container::new(Plan::new(listener, &self.0.hooks, &self.0.template, is_taken)?, self.0.suspects.clone());
             containers.push(container.clone());
             container
         };
@@ -115,6 +116,7 @@ impl AppHandle {
     }
 
     pub(super) fn forget(&self, container: &Arc<Container>) {
+        container.mark_removed();
         self.0.registry.lock().containers.retain(|other| !Arc::ptr_eq(other, container));
     }
 
@@ -137,8 +139,8 @@ struct RemoveOnDrop<'a> {
 impl Drop for RemoveOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(container) = &self.container {
-            container.abandon();
             self.app.forget(container);
+            container.abandon();
         }
     }
 }

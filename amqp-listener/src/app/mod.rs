@@ -5,7 +5,7 @@ mod handle;
 mod listener_handle;
 mod running;
 
-use std::{collections::HashSet, fmt};
+use std::{collections::HashSet, fmt, sync::Arc};
 
 use amqp_core::{AdminError, RabbitConfig, RetryPolicy, Topology};
 use amqp_template::{RabbitTemplate, SharedParts};
@@ -115,16 +115,17 @@ impl RabbitApp {
         let connections = template.connections().clone();
         let template = configure_template.into_iter().fold(template, |template, change| change(template));
 
+        let suspects = Arc::default();
         let (mut ids, mut containers) = (HashSet::new(), Vec::new());
         for listener in listeners {
             let plan = Plan::new(listener, &hooks, &template, |id| ids.contains(id))?;
             ids.insert(plan.id.clone());
             topology.merge(plan.topology.clone());
-            containers.push(Container::new(plan));
+            containers.push(Container::new(plan, Arc::clone(&suspects)));
         }
         topology.validate().map_err(AdminError::from)?;
 
-        let app = RunningApp::new(AppHandle::new(template, hooks, containers.clone()));
+        let app = RunningApp::new(AppHandle::new(template, hooks, suspects, containers.clone()));
         let timeout = connections.config().connection.startup_timeout;
         containers.retain(|container| container.plan.auto_startup);
         let started = async {

@@ -61,7 +61,7 @@ impl Backlog {
 
     pub(super) fn push(&mut self, job: Job) {
         self.bytes += job.weight();
-        if job.runs_alone {
+        if job.suspect.is_some() {
             return self.suspects.push_back(job);
         }
         match job.key.map(|key| self.keys.entry(key)) {
@@ -88,10 +88,6 @@ impl Backlog {
     pub(super) fn has_free_handler(&self) -> bool {
         let is_held_back = !self.dispatching || self.is_suspect_running || self.breaker.pause().is_some();
         self.is_starved() && self.running < self.concurrency && !is_held_back
-    }
-
-    pub(super) fn has_job_alone(&self) -> bool {
-        self.is_suspect_running || !self.suspects.is_empty()
     }
 
     /// Whether the breaker holds anything back. Once its pause is over, the next message to come is tried at once.

@@ -13,7 +13,7 @@ use super::{returns::Arrival, session::Packed};
 use crate::{Delivery, HandlerError, delivery::Job, listener::Plan};
 
 pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Job>) {
-    let Packed { incoming: Incoming { mut message, info, readable }, arrival, receipt, .. } = packed;
+    let Packed { incoming: Incoming { mut message, info, readable }, arrival, suspect, receipt, .. } = packed;
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
         let defect = defect.map(OnceLock::from).unwrap_or_default();
         let mut job = Job {
@@ -22,7 +22,7 @@ pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Jo
             original,
             defect,
             key: None,
-            runs_alone: arrival == Arrival::RunAlone,
+            suspect: suspect.clone(),
             ready_since: now,
             receipt,
             token: Mutex::new(None),

@@ -29,9 +29,11 @@ pub(super) struct Inbox {
     closed: watch::Sender<bool>,
     /// Whether `changed` is told of every settlement.
     tells_of_each: AtomicBool,
-    /// Whether `changed` is told of a handler that ends and leaves its delivery open.
+    /// Whether `changed` is told of a handler that has nothing to do.
     watches_handlers: AtomicBool,
     set_aside: AtomicIsize,
+    /// How many deliveries wait for a token that has outlived its handler.
+    with_tokens: AtomicIsize,
     time_out: OnceLock<TimeOut>,
 }
 
@@ -47,8 +49,8 @@ impl Inbox {
         self.watches_handlers.store(watches, Ordering::SeqCst);
     }
 
-    /// A handler is free again, though its delivery may still use the consumer's credit.
-    pub(super) fn note_handler_ended(&self) {
+    /// A handler has nothing to do, perhaps because open deliveries use up the consumer's credit.
+    pub(super) fn note_free_handler(&self) {
         if self.watches_handlers.load(Ordering::SeqCst) {
             self.changed.notify_one();
         }
@@ -56,6 +58,18 @@ impl Inbox {
 
     pub(super) fn set_aside(&self) -> usize {
         self.set_aside.load(Ordering::Relaxed).unsigned_abs()
+    }
+
+    /// How many deliveries may stay open for any length of time, with no handler running.
+    pub(super) fn left_open(&self) -> usize {
+        self.set_aside() + self.with_tokens.load(Ordering::Relaxed).unsigned_abs()
+    }
+
+    pub(super) fn count_tokens(&self, change: isize) {
+        self.with_tokens.fetch_add(change, Ordering::Relaxed);
+        if self.tells_of_each.load(Ordering::Relaxed) {
+            self.changed.notify_one();
+        }
     }
 
     pub(super) fn count_set_aside(&self, change: isize) {
@@ -216,6 +230,11 @@ impl Ledger {
     /// Tags must come in order.
     pub(super) fn receive(&mut self, tag: u64) -> Arc<Receipt> {
         self.open.push(tag);
+        self.reissue(tag)
+    }
+
+    /// A new receipt for a delivery whose settlement was taken over, and is not to be written.
+    pub(super) fn reissue(&self, tag: u64) -> Arc<Receipt> {
         Arc::new(Receipt { inbox: self.inbox.clone(), tag, parts: None, settled: AtomicBool::new(false) })
     }
 

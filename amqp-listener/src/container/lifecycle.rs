@@ -42,8 +42,9 @@ impl Container {
         {
             let _transition = self.transition.lock().await;
             let subscriptions = &mut self.tasks.lock().subscriptions;
-            if self.is_abandoned.load(Ordering::Relaxed) {
-                return Ok(());
+            if self.is_removed.load(Ordering::Relaxed) {
+                let reason = "it has been removed from the app".into();
+                return Err(StartError::InvalidListener { listener: self.plan.id.clone(), reason });
             }
             let was = *self.phase.borrow();
             if was != Phase::Running {
@@ -127,9 +128,13 @@ impl Container {
         self.statuses_when(Phase::Paused, |status| *status == Status::Idle).await;
     }
 
-    /// Asks it to stop for good, without waiting.
+    /// No start takes effect after this, not even one that is under way. Nobody could stop it again.
+    pub(crate) fn mark_removed(&self) {
+        self.is_removed.store(true, Ordering::Relaxed);
+    }
+
+    /// Asks it to stop, without waiting.
     pub(crate) fn abandon(&self) {
-        self.is_abandoned.store(true, Ordering::Relaxed);
         self.halt(Phase::Stopped);
         let Tasks { subscriptions, workers, .. } = &mut *self.tasks.lock();
         subscriptions.detach_all();

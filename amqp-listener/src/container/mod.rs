@@ -20,6 +20,7 @@ mod retries;
 mod returns;
 mod session;
 mod subscription;
+mod suspects;
 mod telemetry;
 mod verdict;
 mod window;
@@ -37,6 +38,7 @@ use outlasted::Outlasted;
 use parking_lot::Mutex;
 pub use probe::Probe;
 use subscription::Status;
+pub(crate) use suspects::{Suspect, Suspects};
 use telemetry::Meters;
 use tokio::sync::{Notify, oneshot, watch};
 pub(crate) use window::Bounds;
@@ -64,13 +66,14 @@ pub(crate) struct Container {
     work_available: Notify,
     in_flight: watch::Sender<usize>,
     obstacles: Obstacles,
+    suspects: Arc<Suspects>,
     /// For each queue, why it is read one message at a time, if it is.
     renewal_failures: Mutex<Vec<Option<String>>>,
     outlasted: Mutex<Outlasted>,
     /// Set while a stop waits no longer for handlers, copies or replies.
     is_past_deadline: AtomicBool,
-    /// Set for good when nobody has a handle on it any more.
-    is_abandoned: AtomicBool,
+    /// Set for good when it has left its app.
+    is_removed: AtomicBool,
     warned_of_blocking: AtomicBool,
     warned_of_lost_reply: AtomicBool,
     meters: Meters,
@@ -80,7 +83,7 @@ pub(crate) struct Container {
 }
 
 impl Container {
-    pub(crate) fn new(plan: Plan) -> Arc<Self> {
+    pub(crate) fn new(plan: Plan, suspects: Arc<Suspects>) -> Arc<Self> {
         Arc::new(Self {
             phase: watch::Sender::new(Phase::Stopped),
             statuses: watch::Sender::new(vec![Status::Idle; plan.queues.len()]),
@@ -90,10 +93,11 @@ impl Container {
             work_available: Notify::new(),
             in_flight: watch::Sender::new(0),
             obstacles: Obstacles::default(),
+            suspects,
             renewal_failures: Mutex::new(vec![None; plan.queues.len()]),
             outlasted: Mutex::default(),
             is_past_deadline: AtomicBool::new(false),
-            is_abandoned: AtomicBool::new(false),
+            is_removed: AtomicBool::new(false),
             warned_of_blocking: AtomicBool::new(false),
             warned_of_lost_reply: AtomicBool::new(false),
             meters: Meters::new(&plan.id),

@@ -64,6 +64,10 @@ impl Departure {
             if most_requeues.is_some_and(|most| history.requeues > most) {
                 return Self::DeadLetter;
             }
+            // Its handler has just run to its end.
+            if std::mem::take(&mut history.strikes) > 0 {
+                return Self::Renew(history);
+            }
         }
         if history.returns > 0 { Self::Renew(history) } else { Self::AsItIs }
     }

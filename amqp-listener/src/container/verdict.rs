@@ -77,6 +77,7 @@ impl Container {
             self.phase_when(|phase| phase == Phase::Stopped).await;
             tokio::time::sleep(TOKEN_GRACE).await;
         };
+        job.receipt.inbox().count_tokens(1);
         let used = tokio::select! {
             biased;
             used = &mut token => used.is_ok(),
@@ -89,6 +90,7 @@ impl Container {
                 true
             }
         };
+        job.receipt.inbox().count_tokens(-1);
         let conclusion =
             if used { self.after_settling(job, reply).await } else { self.fail(job, token_dropped()).await };
         match conclusion {

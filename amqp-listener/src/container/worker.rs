@@ -12,7 +12,7 @@ use amqp_transport::Settlement;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Container, Phase, Receipt, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion};
+use super::{Container, Phase, Receipt, Suspect, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion};
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
 /// A worker whose handler never waits lets other tasks run this often, so that its acks go out.
@@ -35,12 +35,11 @@ pub(super) async fn work(container: Arc<Container>) {
     let mut slice = Duration::ZERO;
     while worker.next_jobs().await {
         let (started, messages) = (Instant::now(), worker.jobs.len());
-        let suspect = worker.jobs.first().filter(|job| job.runs_alone).map(|job| Arc::downgrade(&job.receipt));
-        let succeeded = worker.run_attempts(started).await;
+        let succeeded = match worker.jobs[0].suspect.clone() {
+            None => worker.run_attempts(started).await,
+            Some(suspect) => Box::pin(worker.run_suspect(suspect)).await,
+        };
         let time = started.elapsed();
-        if let Some(receipt) = suspect {
-            Box::pin(worker.container.await_acquittal(receipt)).await;
-        }
         worker.finish(messages, time, succeeded);
         slice += time;
         if slice >= TIME_SLICE {
@@ -52,8 +51,12 @@ pub(super) async fn work(container: Arc<Container>) {
 
 impl Worker {
     fn take(&mut self) -> Result<(), Wait> {
-        self.container.backlog.lock().take(&mut self.jobs)?;
+        let mut backlog = self.container.backlog.lock();
+        backlog.take(&mut self.jobs)?;
         self.keys = Some(self.jobs.iter().filter_map(|job| job.key).collect());
+        if backlog.has_free_handler() {
+            self.jobs[0].receipt.inbox().note_free_handler();
+        }
         Ok(())
     }
 
@@ -84,12 +87,25 @@ impl Worker {
         }
         let closed = succeeded && backlog.breaker.succeeded();
         drop(backlog);
-        self.sessions_to_tell.drain(..).for_each(|inbox| inbox.note_handler_ended());
+        self.sessions_to_tell.drain(..).for_each(|inbox| inbox.note_free_handler());
         if closed {
             self.container.breaker_closed();
         } else if frees_several {
             self.container.wake_all_workers();
         }
+    }
+
+    /// Runs a job that has been held in crashes, while no other such job of the app does.
+    async fn run_suspect(&mut self, _held: Suspect) -> bool {
+        let container = self.container.clone();
+        let Some(_turn) = container.unless_halted(Duration::ZERO, container.suspects.take_turn()).await else {
+            self.jobs.clear();
+            return false;
+        };
+        let receipt = Arc::downgrade(&self.jobs[0].receipt);
+        let succeeded = self.run_attempts(Instant::now()).await;
+        container.await_acquittal(receipt).await;
+        succeeded
     }
 
     /// Returns whether any message succeeded.

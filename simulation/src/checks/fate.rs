@@ -7,8 +7,8 @@ use amqp_broker::{DeathReason, Event, Step};
 use super::{Evidence, held_by};
 use crate::{
     Check, Failure,
-    ledger::{Outcome, Span, overlap},
-    scenario::{Id, MessagePlan, Rights, Style},
+    ledger::{Ending, Outcome, Span, overlap},
+    scenario::{DeadLetterExchange, Id, MessagePlan, Rights, Style},
 };
 
 /// A message that was running in this many crashes is taken for their cause.
@@ -55,10 +55,20 @@ impl Evidence<'_> {
             |event: &&Event| event.serial == parking.serial && matches!(event.step, Step::DeadLettered(_));
         match journey.iter().copied().find(is_its_death) {
             Some(death) if self.is_unavoidable(message, death) => None,
+            Some(_) if self.has_requeued_to_a_declared_limit(message) => None,
             Some(death) => Some(Check::WronglyDeadLettered.because(format!("{} never failed: {death}", message.id))),
             None if self.crashes_while_running(message) >= CRASHES_BEFORE_PARKING => None,
             None => Some(Check::WronglyParked.because(format!("{} never failed: {parking}", message.id))),
         }
+    }
+
+    /// An app that declares both a delivery limit and a dead-letter exchange has asked for this end of its requeues.
+    fn has_requeued_to_a_declared_limit(&self, message: &MessagePlan) -> bool {
+        let queue = &self.scenario.queues[message.queue];
+        let has_declared_both = queue.is_declared_by_app
+            && queue.delivery_limit.is_some()
+            && queue.dead_letter_exchange == DeadLetterExchange::ByArgument;
+        has_declared_both && self.parts(message).any(|part| self.ledger.entry(part.id).count(Ending::Requeue) > 0)
     }
 
     /// The parts of a packed message share their fate at the broker.

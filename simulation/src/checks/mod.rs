@@ -12,7 +12,7 @@ use amqp_broker::{Event, QueuedMessage, Step};
 use crate::{
     Check, Failure,
     ledger::Ledger,
-    scenario::{Id, MessagePlan, Scenario, Theme},
+    scenario::{Id, MessagePlan, Scenario, Style, Theme},
     world::{REPLIES, World},
 };
 
@@ -81,7 +81,11 @@ impl Evidence<'_> {
 
     /// Only this theme has one listener, and messages that are large enough to matter.
     fn too_much_memory(&self) -> Option<Failure> {
-        if self.scenario.setting.theme != Theme::HugeMessages {
+        // Such a listener has to choose its prefetch before it has seen a message.
+        let queue = &self.scenario.queues[0];
+        let may_be_single_active = queue.has_single_active_consumer || !queue.is_declared_by_app;
+        let starts_wide = queue.style == Style::OrderedByKey && may_be_single_active;
+        if self.scenario.setting.theme != Theme::HugeMessages || starts_wide {
             return None;
         }
         let mut held = BTreeSet::new();

@@ -8,7 +8,7 @@ use amqp_transport::{Consumer, Delivery};
 
 use super::Session;
 use crate::{
-    container::{Receipt, intake, returns::Arrival, subscription::Subscription, window::BYTE_BUDGET},
+    container::{Receipt, Suspect, intake, returns::Arrival, subscription::Subscription, window::BYTE_BUDGET},
     delivery::Job,
     listener::STREAM_OFFSET,
 };
@@ -21,6 +21,7 @@ pub(in crate::container) struct Packed {
     pub(in crate::container) incoming: Incoming,
     pub(in crate::container) history: History,
     pub(in crate::container) arrival: Arrival,
+    pub(in crate::container) suspect: Option<Suspect>,
     pub(in crate::container) receipt: Arc<Receipt>,
 }
 
@@ -83,12 +84,10 @@ impl Session {
             subscription.note_new_message();
         }
         subscription.window.note_delivery(bytes, history.returns > 0);
-        let another_is_alone = || {
-            self.packed.iter().any(|packed| packed.arrival == Arrival::RunAlone)
-                || self.container.backlog.lock().has_job_alone()
-        };
-        let arrival = Arrival::judge(history, subscription.has_lost_channel, another_is_alone);
-        self.packed.push_back(Packed { incoming, history, arrival, receipt: self.ledger.receive(tag) });
+        let suspects = &self.container.suspects;
+        let arrival = Arrival::judge(history, subscription.has_lost_channel, || suspects.is_any_held());
+        let suspect = (arrival == Arrival::RunAlone).then(|| suspects.add());
+        self.packed.push_back(Packed { incoming, history, arrival, suspect, receipt: self.ledger.receive(tag) });
     }
 
     /// Moves packed deliveries to the backlog, as far as it has room. The prefetch bounds only their packed size.

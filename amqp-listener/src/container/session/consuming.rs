@@ -9,7 +9,6 @@ use super::{
     Session, StreamCursor,
     ack_timer::{self, AckTimer},
     arrivals::arrived,
-    giving_back::HandBack,
     resizing::Next,
 };
 use crate::container::{
@@ -90,8 +89,7 @@ impl Session {
                 self.write_settlements();
             }
             if self.returns.next_due().is_some_and(|due| due <= Instant::now()) {
-                Box::pin(self.give_back(Some(Instant::now()), HandBack::AtOnce)).await;
-                self.write_settlements();
+                Box::pin(self.give_back_due(subscription)).await;
             }
             if self.stream.as_ref().is_some_and(StreamCursor::must_rewind) {
                 return Ok(Next::Drain);
@@ -118,7 +116,7 @@ impl Session {
 
     /// How often to look for jobs that have waited too long.
     fn review_period(&self) -> Duration {
-        (self.container.plan.max_wait / 3).max(Duration::from_millis(10))
+        (self.container.plan.max_wait / 3).clamp(Duration::from_millis(10), Duration::from_secs(5))
     }
 
     pub(super) fn load(&self, subscription: &Subscription) -> Load {
@@ -126,13 +124,15 @@ impl Session {
         // Before the backlog is read, so that a handler which ends after that wakes the session.
         self.ledger.inbox.watch_handlers(is_full);
         let expects_credit = self.ledger.unwritten() != Unwritten::Nothing || !self.packed.is_empty();
+        // With no way to renew them, requeued messages stay here for as long as their handlers ask.
+        let kept_for_requeue = if subscription.window.cannot_renew() { self.returns.pending_count() } else { 0 };
         let backlog = self.container.backlog.lock();
         Load {
             bounds: self.container.plan.bounds(backlog.concurrency),
             concurrency: backlog.concurrency,
             pace: backlog.pace,
             held: self.in_flight,
-            set_aside: self.ledger.inbox.set_aside(),
+            set_aside: self.ledger.inbox.set_aside() + kept_for_requeue,
             is_full,
             is_starved: backlog.has_free_handler() && !expects_credit,
         }

@@ -71,8 +71,10 @@ impl Session {
             }
             self.leaving = waiting.len() + self.packed.len() + self.returns.pending_count() + self.left_to_close;
             self.count_in_flight();
-            let is_done = self.leaving + self.ledger.unwritten_count() >= self.in_flight;
             let is_running = *phase.borrow_and_update() == Phase::Running;
+            // A listener that is to go on must not wait for what may never end.
+            let not_awaited = if is_running { self.ledger.inbox.left_open() } else { 0 };
+            let is_done = self.leaving + not_awaited + self.ledger.unwritten_count() >= self.in_flight;
             if !is_running {
                 subscription.report(Status::Idle);
             }
@@ -131,7 +133,7 @@ impl Session {
 
     async fn settle_all(&mut self, how: HandBack) {
         self.write_settlements();
-        self.give_back(None, how).await;
+        self.give_back_all(how).await;
         self.write_settlements();
     }
 
@@ -170,7 +172,7 @@ impl Session {
         self.release_arrived(subscription);
         self.collect_settlements();
         self.returns.give_up_on_open(Instant::now());
-        self.give_back(None, HandBack::ByClosing).await;
+        self.give_back_all(HandBack::ByClosing).await;
         self.write_settlements();
 
         if self.written.may_be_held_back && self.facts.may_be_quorum() {

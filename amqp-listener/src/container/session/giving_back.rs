@@ -25,36 +25,62 @@ pub(super) enum HandBack {
     ByClosing,
 }
 
+#[derive(Debug, thiserror::Error)]
 enum NotRenewed {
+    #[error("the queue is full")]
     QueueIsFull,
+    #[error("{0}")]
     Other(String),
 }
 
 impl Session {
-    /// Gives back the deliveries that are due by `time`, or all. The settlements still have to be written.
-    pub(super) async fn give_back(&mut self, time: Option<Instant>, how: HandBack) {
-        let returns = self.returns.take_due(time);
-        let settlements = join_all(returns.into_iter().map(|it| self.prepare_return(it))).await;
-        self.log_renewals(settlements.iter().filter(|(_, settlement)| *settlement == Settlement::Ack).count());
-        for (tag, settlement) in settlements {
-            if settlement == Settlement::HandBack && how == HandBack::ByClosing {
+    /// Gives back all that is to go back, as the consumer ends. The settlements still have to be written.
+    pub(super) async fn give_back_all(&mut self, how: HandBack) {
+        for (it, _not_renewed) in self.prepare_returns(None).await {
+            if it.settlement == Settlement::HandBack && how == HandBack::ByClosing {
                 self.left_to_close += 1;
             } else {
-                self.ledger.decide(tag, settlement);
+                self.ledger.decide(it.tag, it.settlement);
             }
         }
     }
 
-    /// Renews the message if that is called for, and says how to settle its delivery.
-    async fn prepare_return(&self, Return { tag, settlement, counted, .. }: Return) -> (u64, Settlement) {
-        let Some(incoming) = counted else { return (tag, settlement) };
-        match Departure::judge(History::of(&incoming), settlement, self.facts.most_requeues) {
-            Departure::AsItIs => (tag, settlement),
-            Departure::DeadLetter => (tag, Settlement::Reject),
-            Departure::Renew(history) => {
-                (tag, self.renew(incoming, history).await.map_or(settlement, |()| Settlement::Ack))
-            }
+    /// Gives back what is due. A message that can be neither returned nor renewed safely runs again right here.
+    pub(super) async fn give_back_due(&mut self, subscription: &mut Subscription) {
+        for (Return { tag, settlement, counted, .. }, not_renewed) in self.prepare_returns(Some(Instant::now())).await {
+            let (Some(incoming), Some(failure)) = (counted, not_renewed) else {
+                self.ledger.decide(tag, settlement);
+                continue;
+            };
+            let history = History::of(&incoming);
+            self.returns.note_counted(incoming.clone());
+            let receipt = self.ledger.reissue(tag);
+            self.packed.push_back(Packed { incoming, history, arrival: Arrival::Run, suspect: None, receipt });
+            subscription.note_failed_renewal(failure.to_string());
         }
+        self.write_settlements();
+        self.unpack(subscription);
+    }
+
+    /// Renews those that call for it, and changes their settlements to match.
+    async fn prepare_returns(&mut self, due_by: Option<Instant>) -> Vec<(Return, Option<NotRenewed>)> {
+        let returns = self.returns.take_due(due_by);
+        let prepared = join_all(returns.into_iter().map(|it| self.prepare_return(it))).await;
+        self.log_renewals(prepared.iter().filter(|(it, _)| it.settlement == Settlement::Ack).count());
+        prepared
+    }
+
+    async fn prepare_return(&self, mut it: Return) -> (Return, Option<NotRenewed>) {
+        let Some(incoming) = &it.counted else { return (it, None) };
+        match Departure::judge(History::of(incoming), it.settlement, self.facts.most_requeues) {
+            Departure::AsItIs => {}
+            Departure::DeadLetter => it.settlement = Settlement::Reject,
+            Departure::Renew(history) => match self.renew(incoming.clone(), history).await {
+                Ok(()) => it.settlement = Settlement::Ack,
+                Err(failure) => return (it, Some(failure)),
+            },
+        }
+        (it, None)
     }
 
     /// Replaces deliveries with copies that have these strikes. One that cannot be replaced has to run after all.
@@ -76,11 +102,9 @@ impl Session {
             // A parking queue can take what a full queue cannot, and running it might be the end of it.
             let is_last_chance = packed.history.returns >= LOWEST_LIMIT && matches!(failure, NotRenewed::QueueIsFull);
             packed.arrival = if is_last_chance || strikes >= MOST_STRIKES { Arrival::Park } else { Arrival::RunAlone };
+            packed.suspect = (packed.arrival == Arrival::RunAlone).then(|| container.suspects.add());
             self.packed.push_back(packed);
-            subscription.note_failed_renewal(match failure {
-                NotRenewed::QueueIsFull => "the queue is full".into(),
-                NotRenewed::Other(reason) => reason,
-            });
+            subscription.note_failed_renewal(failure.to_string());
         }
         self.write_settlements();
     }

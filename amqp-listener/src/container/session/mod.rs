@@ -200,7 +200,7 @@ impl Session {
         }
     }
 
-    /// Writes what is settled. What is to go back waits for [`Self::give_back`].
+    /// Writes what is settled. What is to go back waits for [`Self::give_back_due`] or the end.
     fn write_settlements(&mut self) {
         if self.write_uncommitted() && self.is_transactional {
             // The call takes effect whether or not anyone waits for its answer.

@@ -23,7 +23,7 @@ impl Session {
             self.release_waiting();
             // The commit of a running handler's ack brings the others again, to be handed back once more.
             self.write_settlements();
-            self.give_back(None, HandBack::AtOnce).await;
+            self.give_back_all(HandBack::AtOnce).await;
             self.write_uncommitted();
             subscription.report(Status::Idle);
             tokio::select! {

@@ -36,7 +36,7 @@ impl Session {
             return Ok(Next::GoOn);
         }
         if self.is_the_active_one() && !self.has_no_work_left() {
-            let can_reopen = self.facts.auto_delete != Some(true) && !subscription.window.cannot_renew();
+            let can_reopen = self.can_close_channel() && !subscription.window.cannot_renew();
             if matches!(change, Change::Bound(_)) && can_reopen {
                 subscription.window.size = size;
                 self.must_hand_back = true;
@@ -85,7 +85,8 @@ impl Session {
         let plan = &self.container.plan;
         let limit = plan.max_wait + plan.batch.map_or(Duration::ZERO, |(_, wait)| wait);
         let is_overdue = self.container.backlog.lock().longest_wait(&self.ledger) > limit;
-        if !is_overdue || (self.is_the_active_one() && self.facts.auto_delete == Some(true)) {
+        let may_need_close = self.is_the_active_one() || (self.is_ordered() && self.facts.may_be_quorum());
+        if !is_overdue || (may_need_close && !self.can_close_channel()) {
             return Ok(Next::GoOn);
         }
         let Some(size) = subscription.window.note_overdue(&self.load(subscription)) else { return Ok(Next::GoOn) };
@@ -116,6 +117,11 @@ impl Session {
     fn has_no_work_left(&self) -> bool {
         self.ledger.unwritten_count() == self.in_flight
             || (self.packed.is_empty() && self.container.backlog.lock().is_idle())
+    }
+
+    /// Whether that would neither delete the queue, nor take a delivery from a token, a copy or a reply.
+    fn can_close_channel(&self) -> bool {
+        self.facts.auto_delete != Some(true) && self.ledger.inbox.left_open() == 0
     }
 
     fn can_cancel_first(&self) -> bool {
