@@ -10,7 +10,11 @@ use amqp_template::RabbitTemplate;
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
-use crate::{HandlerError, container::{Receipt, Suspect}, listener::Plan};
+use crate::{
+    HandlerError,
+    container::{Receipt, Suspect},
+    listener::Plan,
+};
 
 pub(crate) struct Job {
     pub(crate) message: Message,

@@ -6,6 +6,8 @@ use parking_lot::Mutex;
 
 use crate::{Check, Report};
 
+const SEEDS_SHOWN: usize = 10;
+
 /// The result of a range of seeds. It does not depend on the number of threads.
 #[derive(Debug, Default)]
 pub struct Survey {
@@ -16,11 +18,10 @@ pub struct Survey {
 }
 
 /// The seeds that failed one check.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Group {
-    seeds: u64,
-    first_seed: u64,
-    first_detail: String,
+    /// What went wrong in each.
+    details: BTreeMap<u64, String>,
 }
 
 impl Survey {
@@ -55,13 +56,7 @@ impl Survey {
         failures.sort_by_key(|failure| failure.check);
         failures.dedup_by_key(|failure| failure.check);
         for failure in failures {
-            let empty = Group { seeds: 0, first_seed: u64::MAX, first_detail: String::new() };
-            let group = self.by_check.entry(failure.check).or_insert(empty);
-            group.seeds += 1;
-            if seed <= group.first_seed {
-                group.first_seed = seed;
-                group.first_detail = failure.detail;
-            }
+            self.by_check.entry(failure.check).or_default().details.insert(seed, failure.detail);
         }
     }
 }
@@ -70,8 +65,10 @@ impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hours = self.simulated.as_secs_f64() / 3600.0;
         writeln!(f, "{} seeds covered {hours:.1} simulated hours; {} failed", self.seeds, self.failed_seeds)?;
-        for (check, Group { seeds, first_seed, first_detail }) in &self.by_check {
-            writeln!(f, "{check:?} in {seeds} seeds, first in seed {first_seed}: {first_detail}")?;
+        for (check, Group { details }) in &self.by_check {
+            let seeds = Vec::from_iter(details.keys().take(SEEDS_SHOWN));
+            let first = details.values().next().map_or("", String::as_str);
+            writeln!(f, "{check:?} in {} seeds, first in {seeds:?}: {first}", details.len())?;
         }
         if !self.has_passed() {
             writeln!(f, "To read a story: cargo run -p amqp-simulation -- --seed SEED")?;

@@ -29,8 +29,18 @@ struct Registry {
 }
 
 impl AppHandle {
-    pub(super) fn new(template: RabbitTemplate, hooks: Hooks, suspects: Arc<Suspects>, containers: Vec<Arc<Container>>) -> Self {
-        Self(Arc::new(Shared { template, hooks, suspects, registry: Mutex::new(Registry { containers, shut_down: false }) }))
+    pub(super) fn new(
+        template: RabbitTemplate,
+        hooks: Hooks,
+        suspects: Arc<Suspects>,
+        containers: Vec<Arc<Container>>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            template,
+            hooks,
+            suspects,
+            registry: Mutex::new(Registry { containers, shut_down: false }),
+        }))
     }
 
     /// The app's template.
@@ -75,7 +85,10 @@ impl AppHandle {
             let containers = &mut self.0.registry.lock().containers;
             let ids: HashSet<_> = containers.iter().map(|container| container.plan.id.as_str()).collect();
             let is_taken = |id: &str| ids.contains(id);
-            let container = Container::new(Plan::new(listener, &self.0.hooks, &self.0.template, is_taken)?, self.0.suspects.clone());
+            let container = Container::new(
+                Plan::new(listener, &self.0.hooks, &self.0.template, is_taken)?,
+                self.0.suspects.clone(),
+            );
             containers.push(container.clone());
             container
         };

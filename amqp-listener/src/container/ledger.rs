@@ -110,6 +110,7 @@ pub(crate) struct Receipt {
     tag: u64,
     parts: Option<Arc<Mutex<Parts>>>,
     settled: AtomicBool,
+    has_late_ack: AtomicBool,
 }
 
 /// What the parts of one batch message share.
@@ -120,13 +121,15 @@ struct Parts {
 }
 
 impl Receipt {
+    fn new(inbox: Arc<Inbox>, tag: u64, parts: Option<Arc<Mutex<Parts>>>) -> Arc<Self> {
+        Arc::new(Self { inbox, tag, parts, settled: AtomicBool::new(false), has_late_ack: AtomicBool::new(false) })
+    }
+
     /// One receipt for each part. The delivery is settled when all are.
     pub(super) fn split(self: Arc<Self>, count: usize) -> impl Iterator<Item = Arc<Self>> {
         self.settled.store(count > 0, Ordering::Relaxed);
         let parts = Some(Arc::new(Mutex::new(Parts { unsettled: count, gravest: Settlement::Ack, copied: false })));
-        (0..count).map(move |_| {
-            Arc::new(Self { inbox: self.inbox.clone(), tag: self.tag, parts: parts.clone(), settled: false.into() })
-        })
+        (0..count).map(move |_| Self::new(self.inbox.clone(), self.tag, parts.clone()))
     }
 
     /// Only the first call counts.
@@ -172,6 +175,15 @@ impl Receipt {
         let time_out = self.inbox.time_out.get()?;
         let is_plausible = time_out.cancelled_at.is_none_or(|time| time - received >= SHORTEST_TIME_OUT);
         is_plausible.then_some(time_out.oldest_tag == Some(self.tag))
+    }
+
+    /// Its token was to ack it, after the channel had gone.
+    pub(crate) fn note_late_ack(&self) {
+        self.has_late_ack.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn has_late_ack(&self) -> bool {
+        self.has_late_ack.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -235,7 +247,7 @@ impl Ledger {
 
     /// A new receipt for a delivery whose settlement was taken over, and is not to be written.
     pub(super) fn reissue(&self, tag: u64) -> Arc<Receipt> {
-        Arc::new(Receipt { inbox: self.inbox.clone(), tag, parts: None, settled: AtomicBool::new(false) })
+        Receipt::new(self.inbox.clone(), tag, None)
     }
 
     pub(super) fn set_full_batch(&self, settlements: usize) {

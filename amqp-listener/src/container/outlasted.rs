@@ -55,7 +55,13 @@ impl Container {
         }
         let fingerprint = fingerprint(job);
         let is_final = |it: &Record| it.fingerprint == fingerprint && (it.succeeded || it.runs >= MOST_FAILURES);
-        if records.remove(records.iter().position(is_final)?)?.succeeded {
+        let position = records.iter().position(is_final)?;
+        let succeeded = records[position].succeeded;
+        // The ack that follows can be lost too, so a success is kept where an id rules out a twin.
+        if !(succeeded && job.message.properties.message_id.is_some()) {
+            records.remove(position);
+        }
+        if succeeded {
             return Some(Ok(()));
         }
         Some(Err(HandlerError::fatal(format!("it was not handled within the broker's consumer time-out. {ADVICE}"))))

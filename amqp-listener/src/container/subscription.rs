@@ -7,7 +7,7 @@ use amqp_core::{
     time::{Backoff, pause_after_short_life},
     wire::encode_table,
 };
-use amqp_template::{Event, SharedParts};
+use amqp_template::{Event, SharedParts, is_renewal_refused};
 use amqp_transport::{Channel, ConsumeOptions, Consumer};
 use tokio::time::Instant;
 
@@ -76,6 +76,14 @@ impl Subscription {
         if let Some(position) = position {
             self.container.stream_offsets.lock()[self.index] = Some(position.into());
         }
+    }
+
+    /// `false` if the broker does not tell in good time, as during an alarm.
+    pub(super) async fn lacks_right_to_renew(&self) -> bool {
+        const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+        let template = &self.container.plan.template;
+        template.connections().publishing().obstacle().is_none()
+            && tokio::time::timeout(TIME_TO_ANSWER, is_renewal_refused(template)).await.unwrap_or(false)
     }
 
     /// A message has come that was never returned, so all that were have been dealt with.

@@ -81,7 +81,7 @@ impl Container {
         let used = tokio::select! {
             biased;
             used = &mut token => used.is_ok(),
-            () = job.receipt.died() => return self.note_late_end(&job, false),
+            () = job.receipt.died() => return self.note_late_end(&job, job.receipt.has_late_ack()),
             () = stopped => {
                 token.close();
                 if token.try_recv().is_err() {
@@ -111,7 +111,7 @@ impl Container {
     async fn retry_or_give_up(self: &Arc<Self>, mut job: Job, error: HandlerError) -> Conclusion {
         let (plan, attempt, disposition) = (&self.plan, job.info.attempt, error.disposition());
         if !job.receipt.is_live() {
-            self.note_late_end(&job, false);
+            self.note_late_end(&job, job.receipt.has_late_ack());
             tracing::debug!(listener = plan.id, %error, "a handler failed after its channel was lost; the broker redelivers");
             return Conclusion::Neutral;
         }

@@ -12,13 +12,17 @@ use amqp_transport::Settlement;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Container, Phase, Receipt, Suspect, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion};
+use super::{
+    Container, Phase, Receipt, Suspect, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion,
+};
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
 /// A worker whose handler never waits lets other tasks run this often, so that its acks go out.
 const TIME_SLICE: Duration = Duration::from_micros(250);
 /// A handler that keeps its thread for this long at a stretch is reported.
 const BLOCKING: Duration = Duration::from_secs(1);
+/// How long a suspect waits for the broker to catch up, before and after its run.
+const LONGEST_PROBE: Duration = Duration::from_secs(2);
 
 /// The jobs of one handler call. It gives back their slot and keys even if the worker is aborted.
 struct Worker {
@@ -102,6 +106,8 @@ impl Worker {
             self.jobs.clear();
             return false;
         };
+        // Suspects that are still on their way would be blamed for this one's crash. A probe takes them in first.
+        let _ = tokio::time::timeout(LONGEST_PROBE, container.probe()).await;
         let receipt = Arc::downgrade(&self.jobs[0].receipt);
         let succeeded = self.run_attempts(Instant::now()).await;
         container.await_acquittal(receipt).await;
@@ -187,16 +193,15 @@ impl Container {
     /// Waits until the broker has the ack of a job that ran alone. If the next job crashed the process before that,
     /// this one would get the strike.
     async fn await_acquittal(&self, receipt: Weak<Receipt>) {
-        const LONGEST_WAIT: Duration = Duration::from_secs(2);
         let settled_at_the_broker = async {
             // A reply or a token may still be out.
             while receipt.upgrade().is_some_and(|receipt| !receipt.is_settled()) {
-                tokio::time::sleep(LONGEST_WAIT / 200).await;
+                tokio::time::sleep(Duration::from_millis(10)).await;
             }
             // A probe writes the acks, and makes a round trip behind them.
             self.probe().await;
         };
-        let _ = tokio::time::timeout(LONGEST_WAIT, settled_at_the_broker).await;
+        let _ = tokio::time::timeout(LONGEST_PROBE, settled_at_the_broker).await;
     }
 
     /// Runs a call, and warns once if any step of it keeps the thread from other tasks.

@@ -84,7 +84,12 @@ impl Acknowledgment {
     fn settle(self, how: Settled) -> Result<(), AckError> {
         match self.0 {
             Kind::Probe(report) => drop(report.send(how)),
-            Kind::Live { receipt, .. } if !receipt.is_live() => return Err(AckError::Stale),
+            Kind::Live { receipt, .. } if !receipt.is_live() => {
+                if how == Settled::Acked {
+                    receipt.note_late_ack();
+                }
+                return Err(AckError::Stale);
+            }
             Kind::Live { receipt, used } => {
                 used.send(()).map_err(|()| AckError::Revoked)?;
                 receipt.settle(match how {

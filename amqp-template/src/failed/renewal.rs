@@ -1,7 +1,10 @@
 //! A quorum queue counts each return of a message, whoever caused it, and drops the message at a limit that a client
 //! cannot read. A *renewal* replaces the message with a copy at the back of its queue, which starts a new count.
 
-use amqp_core::{Table, Value, wire::Incoming};
+use amqp_core::{
+    Message, Refusal, Table, Value,
+    wire::{self, Incoming},
+};
 
 use super::copy::{DELIVERY_COUNT, send_copy, uncounted_copy};
 use crate::{RabbitTemplate, SendError};
@@ -60,6 +63,18 @@ pub async fn renew(template: &RabbitTemplate, incoming: Incoming, history: Histo
     let mut copy = uncounted_copy(&message);
     copy.properties.headers.insert(RENEWALS, record);
     send_copy(template, "", &info.queue, copy).await
+}
+
+/// Whether the broker says that the user lacks the right to [`renew`]. Nothing is sent, and cancelling this is harmless.
+pub async fn is_renewal_refused(template: &RabbitTemplate) -> bool {
+    let ask = async {
+        let channel = template.connections().publishing().connected().await?.channel().await?;
+        // The broker checks a publish at once, and this transaction is never committed.
+        channel.begin_transactions().await?;
+        channel.publish(&wire::encode("", "", &Message::new(""), false)?).await?;
+        channel.round_trip().await
+    };
+    ask.await.is_err_and(|error| error.refusal() == Some(Refusal::AccessRefused))
 }
 
 /// Gives a renewed copy the exchange and routing key of its original, which a handler may have seen.

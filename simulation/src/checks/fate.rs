@@ -68,7 +68,11 @@ impl Evidence<'_> {
         let has_declared_both = queue.is_declared_by_app
             && queue.delivery_limit.is_some()
             && queue.dead_letter_exchange == DeadLetterExchange::ByArgument;
-        has_declared_both && self.parts(message).any(|part| self.ledger.entry(part.id).count(Ending::Requeue) > 0)
+        has_declared_both && self.has_requeued(message)
+    }
+
+    fn has_requeued(&self, message: &MessagePlan) -> bool {
+        self.parts(message).any(|part| self.ledger.entry(part.id).count(Ending::Requeue) > 0)
     }
 
     /// The parts of a packed message share their fate at the broker.
@@ -114,7 +118,9 @@ impl Evidence<'_> {
         let is_in_work_queue = !death.queue.as_deref().is_some_and(is_parking_queue);
         if self.scenario.setting.rights == Rights::ReadOnly && is_in_work_queue {
             let was_running = |at: &Span| self.runs(message).any(|run| overlap(&run, at));
-            return self.has_failed(message) || returns.iter().all(|at| is_forced(at) || was_running(at));
+            return self.has_failed(message)
+                || self.has_requeued(message)
+                || returns.iter().all(|at| is_forced(at) || was_running(at));
         }
         // Another message's crashes alone are no excuse.
         returns.iter().all(is_forced) && returns.iter().any(|at| self.ledger.is_disrupted(at))

@@ -6,7 +6,7 @@ use super::Evidence;
 use crate::{
     Check, Failure,
     ledger::{Ending, Outcome},
-    scenario::{Action, Behaviour, Fault, InstanceAction, ListenerCall, Manner, MessagePlan, Style, Theme},
+    scenario::{Action, Behaviour, Fault, InstanceAction, ListenerCall, Manner, MessagePlan, Rights, Style, Theme},
 };
 
 impl Evidence<'_> {
@@ -49,8 +49,10 @@ impl Evidence<'_> {
     /// A quorum queue puts a message that comes back again behind those that have come back once.
     fn was_forced_back(&self, message: &MessagePlan) -> bool {
         let mut later_returns = self.journey(message).iter().filter(|event| event.step == Step::Requeued).skip(1);
+        // With no right to renew it, a second return takes the place of a copy.
+        let cannot_renew = self.scenario.setting.rights == Rights::ReadOnly;
         self.scenario.queues[message.queue].kind == QueueKind::Quorum
-            && later_returns.any(|event| self.ledger.is_disrupted(&(event.at..=event.at)))
+            && later_returns.any(|event| cannot_renew || self.ledger.is_disrupted(&(event.at..=event.at)))
     }
 
     fn are_ordered(&self, one: &MessagePlan, other: &MessagePlan) -> bool {

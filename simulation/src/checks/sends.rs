@@ -45,10 +45,15 @@ impl Evidence<'_> {
     pub(super) fn late_outcome(&self, message: &MessagePlan) -> Option<Failure> {
         let span = &self.ledger.entry(message.id).send.as_ref()?.span;
         let took = *span.end() - *span.start();
-        // `send_all` starts each time-out when it takes that send up, and returns when the link has carried them all.
-        let bytes: usize = self.scenario.messages.iter().map(|message| message.size).sum();
-        let carrying = (bytes as u64).checked_div(self.scenario.setting.bytes_per_second).unwrap_or(0);
-        (took > LONGEST_SEND + Duration::from_secs(carrying)).then(|| Check::HungCall.because(format!("the send of {} took {took:?}", message.id)))
+        // `send_all` starts each time-out when it takes that send up, and returns only when all have ended.
+        let sends_awaited = self.scenario.steps.iter().find_map(|step| match &step.action {
+            Action::Send { manner: Manner::SendAll, messages, .. } if messages.contains(&message.id) => {
+                Some(messages.len())
+            }
+            _ => None,
+        });
+        (took > LONGEST_SEND * sends_awaited.unwrap_or(1) as u32)
+            .then(|| Check::HungCall.because(format!("the send of {} took {took:?}", message.id)))
     }
 
     /// A full queue may refuse a part of a commit, so only calm times count.

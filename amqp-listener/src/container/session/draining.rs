@@ -75,14 +75,12 @@ impl Session {
             // A listener that is to go on must not wait for what may never end.
             let not_awaited = if is_running { self.ledger.inbox.left_open() } else { 0 };
             let is_done = self.leaving + not_awaited + self.ledger.unwritten_count() >= self.in_flight;
-            if !is_running {
-                subscription.report(Status::Idle);
-            }
             let is_in_order = how == HandBack::AtOnce || (can_resume && self.left_to_close == 0);
             if is_running && is_in_order {
                 self.resume(waiting, keeps_place, subscription).await?;
                 return Ok(Drained::Resumed);
             }
+            subscription.report(if is_running { Status::Consuming } else { Status::Idle });
             if is_done || self.container.is_past_deadline.load(Ordering::Relaxed) {
                 break;
             }

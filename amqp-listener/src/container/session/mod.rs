@@ -92,8 +92,15 @@ impl Prepared {
             facts.queue_type = Some(QueueType::Stream);
         }
 
+        let mut starts_wide = facts.needs_wide_start(plan);
+        if starts_wide && facts.may_be_quorum() && subscription.lacks_right_to_renew().await {
+            // Nothing could make up for the returns of a wide window.
+            facts.queue_type = Some(connections.queue_type(subscription.queue()).await?);
+            starts_wide = !facts.may_be_quorum();
+        }
+
         let channel = connection.channel().await?;
-        let prefetch = subscription.window.open(container.bounds(), facts.needs_wide_start(plan));
+        let prefetch = subscription.window.open(container.bounds(), starts_wide);
         let asked_at = Instant::now();
         channel.set_prefetch(prefetch).await?;
         Ok(Self { connection, channel, facts, round_trip: asked_at.elapsed().min(LONGEST_ROUND_TRIP) })

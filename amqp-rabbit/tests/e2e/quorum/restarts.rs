@@ -102,6 +102,22 @@ async fn requeueing_loses_nothing_and_slows_down(rabbit: Rabbit) -> anyhow::Resu
 }
 
 #[rabbit_test]
+async fn with_no_right_to_renew_it_a_requeued_message_runs_again_where_it_is(rabbit: Rabbit) -> anyhow::Result<()> {
+    declare_elsewhere(&rabbit).await;
+    let reader = rabbit.user("reader", Permissions::none().read("^work$")).await;
+    let (listener, mut puppet) = loose_puppet();
+    let app = reader.app().listener(listener.queues(WORK)).start().await?;
+    send(&rabbit, [1]).await;
+
+    for _ in 0..4 {
+        puppet.next().await.fail(HandlerError::requeue());
+    }
+    assert_eq!(puppet.pass(1).await, [1]);
+    soon(app.idle()).await;
+    Ok(())
+}
+
+#[rabbit_test]
 async fn lost_connections_get_no_message_dropped_or_parked(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
     let (listener, mut puppet) = loose_puppet();
     let app = start(&rabbit, listener.declare_queue(strict_queue())).await?;

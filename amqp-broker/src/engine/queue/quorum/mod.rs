@@ -212,6 +212,8 @@ impl QueueType for Quorum {
         let timeout =
             if self.returns.rules_4_3 { wanted.arguments.get("x-consumer-timeout").and_then(span) } else { None };
         let terms = Terms { obeys_global_prefetch: false, leaves_line_early: true, unseats: true, timeout };
+        // What an earlier consumer's cancel has overtaken is back by now, ahead of the rest.
+        self.send_checked_out(queue, cx);
         self.has_new_consumer = true;
         Ok(queue.add_consumer(wanted, terms, cx))
     }
