@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Listener, ListenerHandle, StartError,
-    container::{Container, Probe, Suspects},
+    container::{Container, CrashGuard, Probe},
     listener::{Hooks, Plan},
 };
 
@@ -19,7 +19,7 @@ pub struct AppHandle(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) template: RabbitTemplate,
     hooks: Hooks,
-    suspects: Arc<Suspects>,
+    crash_guard: Arc<CrashGuard>,
     registry: Mutex<Registry>,
 }
 
@@ -32,13 +32,13 @@ impl AppHandle {
     pub(super) fn new(
         template: RabbitTemplate,
         hooks: Hooks,
-        suspects: Arc<Suspects>,
+        crash_guard: Arc<CrashGuard>,
         containers: Vec<Arc<Container>>,
     ) -> Self {
         Self(Arc::new(Shared {
             template,
             hooks,
-            suspects,
+            crash_guard,
             registry: Mutex::new(Registry { containers, shut_down: false }),
         }))
     }
@@ -87,7 +87,7 @@ impl AppHandle {
             let is_taken = |id: &str| ids.contains(id);
             let container = Container::new(
                 Plan::new(listener, &self.0.hooks, &self.0.template, is_taken)?,
-                self.0.suspects.clone(),
+                self.0.crash_guard.clone(),
             );
             containers.push(container.clone());
             container

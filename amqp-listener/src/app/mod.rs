@@ -115,17 +115,17 @@ impl RabbitApp {
         let connections = template.connections().clone();
         let template = configure_template.into_iter().fold(template, |template, change| change(template));
 
-        let suspects = Arc::default();
+        let crash_guard = Arc::default();
         let (mut ids, mut containers) = (HashSet::new(), Vec::new());
         for listener in listeners {
             let plan = Plan::new(listener, &hooks, &template, |id| ids.contains(id))?;
             ids.insert(plan.id.clone());
             topology.merge(plan.topology.clone());
-            containers.push(Container::new(plan, Arc::clone(&suspects)));
+            containers.push(Container::new(plan, Arc::clone(&crash_guard)));
         }
         topology.validate().map_err(AdminError::from)?;
 
-        let app = RunningApp::new(AppHandle::new(template, hooks, suspects, containers.clone()));
+        let app = RunningApp::new(AppHandle::new(template, hooks, crash_guard, containers.clone()));
         let timeout = connections.config().connection.startup_timeout;
         containers.retain(|container| container.plan.auto_startup);
         let started = async {

@@ -6,6 +6,7 @@
 
 mod backlog;
 mod breaker;
+mod crash_guard;
 mod intake;
 mod ledger;
 mod lifecycle;
@@ -20,7 +21,6 @@ mod retries;
 mod returns;
 mod session;
 mod subscription;
-mod suspects;
 mod telemetry;
 mod verdict;
 mod window;
@@ -31,6 +31,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use amqp_core::Value;
 use amqp_template::{Event, ListenerHealth, ListenerState, SharedParts};
 use backlog::Backlog;
+pub(crate) use crash_guard::{CrashGuard, Suspect};
 use ledger::Ledger;
 pub(crate) use ledger::Receipt;
 use obstacles::Obstacles;
@@ -38,7 +39,6 @@ use outlasted::Outlasted;
 use parking_lot::Mutex;
 pub use probe::Probe;
 use subscription::Status;
-pub(crate) use suspects::{Suspect, Suspects};
 use telemetry::Meters;
 use tokio::sync::{Notify, oneshot, watch};
 pub(crate) use window::Bounds;
@@ -66,7 +66,7 @@ pub(crate) struct Container {
     work_available: Notify,
     in_flight: watch::Sender<usize>,
     obstacles: Obstacles,
-    suspects: Arc<Suspects>,
+    crash_guard: Arc<CrashGuard>,
     /// For each queue, why it is read one message at a time, if it is.
     renewal_failures: Mutex<Vec<Option<String>>>,
     outlasted: Mutex<Outlasted>,
@@ -83,8 +83,8 @@ pub(crate) struct Container {
 }
 
 impl Container {
-    pub(crate) fn new(plan: Plan, suspects: Arc<Suspects>) -> Arc<Self> {
-        Arc::new(Self {
+    pub(crate) fn new(plan: Plan, crash_guard: Arc<CrashGuard>) -> Arc<Self> {
+        let container = Arc::new(Self {
             phase: watch::Sender::new(Phase::Stopped),
             statuses: watch::Sender::new(vec![Status::Idle; plan.queues.len()]),
             stream_offsets: Mutex::new(vec![None; plan.queues.len()]),
@@ -93,7 +93,7 @@ impl Container {
             work_available: Notify::new(),
             in_flight: watch::Sender::new(0),
             obstacles: Obstacles::default(),
-            suspects,
+            crash_guard,
             renewal_failures: Mutex::new(vec![None; plan.queues.len()]),
             outlasted: Mutex::default(),
             is_past_deadline: AtomicBool::new(false),
@@ -104,7 +104,9 @@ impl Container {
             tasks: Mutex::default(),
             transition: tokio::sync::Mutex::default(),
             plan,
-        })
+        });
+        container.crash_guard.register(&container);
+        container
     }
 
     pub(crate) fn concurrency(&self) -> u16 {
@@ -184,21 +186,6 @@ impl Container {
         let jobs = self.backlog.lock().withdraw(ledger);
         self.wake_all_workers();
         jobs
-    }
-
-    /// No handler starts until the returned guard is dropped.
-    fn hold_handlers(&self) -> impl Sized + Send + use<'_> {
-        struct Guard<'a>(&'a Container);
-
-        impl Drop for Guard<'_> {
-            fn drop(&mut self) {
-                self.0.backlog.lock().holds -= 1;
-                self.0.wake_all_workers();
-            }
-        }
-
-        self.backlog.lock().holds += 1;
-        Guard(self)
     }
 
     fn wake_all_workers(&self) {

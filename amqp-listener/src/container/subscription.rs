@@ -7,7 +7,7 @@ use amqp_core::{
     time::{Backoff, pause_after_short_life},
     wire::encode_table,
 };
-use amqp_template::{Event, SharedParts, is_renewal_refused};
+use amqp_template::{Event, SharedParts};
 use amqp_transport::{Channel, ConsumeOptions, Consumer};
 use tokio::time::Instant;
 
@@ -40,12 +40,14 @@ pub(super) struct Subscription {
     pub(super) window: Window,
     /// Whether it has lost a channel, and has had only returned messages since.
     pub(super) has_lost_channel: bool,
+    /// Whether it has had a message that was never returned.
+    pub(super) has_had_new_message: bool,
 }
 
 impl Subscription {
     pub(super) fn new(container: Arc<Container>, index: usize) -> Self {
         let window = Window::new(container.plan.key_of.is_some());
-        Self { container, index, window, has_lost_channel: false }
+        Self { container, index, window, has_lost_channel: false, has_had_new_message: false }
     }
 
     pub(super) fn queue(&self) -> &str {
@@ -78,17 +80,10 @@ impl Subscription {
         }
     }
 
-    /// `false` if the broker does not tell in good time, as during an alarm.
-    pub(super) async fn lacks_right_to_renew(&self) -> bool {
-        const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
-        let template = &self.container.plan.template;
-        template.connections().publishing().obstacle().is_none()
-            && tokio::time::timeout(TIME_TO_ANSWER, is_renewal_refused(template)).await.unwrap_or(false)
-    }
-
     /// A message has come that was never returned, so all that were have been dealt with.
     pub(super) fn note_new_message(&mut self) {
         self.has_lost_channel = false;
+        self.has_had_new_message = true;
         if self.window.cannot_renew() {
             self.container.renewal_failures.lock()[self.index] = None;
         }
@@ -100,7 +95,7 @@ impl Subscription {
              limit: {cause}",
             self.queue()
         );
-        if !self.window.cannot_renew() {
+        if self.container.renewal_failures.lock()[self.index].is_none() {
             tracing::error!(listener = self.container.plan.id, "{reason}");
         }
         self.window.note_failed_renewal();

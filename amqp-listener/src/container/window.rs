@@ -165,7 +165,9 @@ impl Window {
     /// A job has waited too long for a handler. Returns the size to go on with, if what waits is to be handed back.
     pub(super) fn note_overdue(&mut self, load: &Load) -> Option<u16> {
         let least = load.bounds.least;
-        if self.cannot_renew || load.held.saturating_sub(load.set_aside) <= least.into() {
+        // A consumer that starts beside running handlers gets as many again. Handing those back would never end.
+        let tolerated = usize::from(least) * if self.size > least { 1 } else { 2 };
+        if self.cannot_renew || load.held.saturating_sub(load.set_aside) <= tolerated {
             return None;
         }
         self.is_eager = false;

@@ -13,7 +13,8 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    Container, Phase, Receipt, Suspect, backlog::Wait, ledger::Inbox, retries::Slot, telemetry, verdict::Conclusion,
+    Container, Phase, Receipt, Suspect, backlog::Wait, crash_guard, ledger::Inbox, retries::Slot, telemetry,
+    verdict::Conclusion,
 };
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
@@ -21,8 +22,6 @@ use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler:
 const TIME_SLICE: Duration = Duration::from_micros(250);
 /// A handler that keeps its thread for this long at a stretch is reported.
 const BLOCKING: Duration = Duration::from_secs(1);
-/// How long a suspect waits for the broker to catch up, before and after its run.
-const LONGEST_PROBE: Duration = Duration::from_secs(2);
 
 /// The jobs of one handler call. It gives back their slot and keys even if the worker is aborted.
 struct Worker {
@@ -100,14 +99,13 @@ impl Worker {
     }
 
     /// Runs a job that has been held in crashes, while no other such job of the app does.
-    async fn run_suspect(&mut self, _held: Suspect) -> bool {
+    async fn run_suspect(&mut self, suspect: Suspect) -> bool {
         let container = self.container.clone();
-        let Some(_turn) = container.unless_halted(Duration::ZERO, container.suspects.take_turn()).await else {
+        let Some(_turn) = container.unless_halted(Duration::ZERO, container.crash_guard.take_turn(&suspect)).await
+        else {
             self.jobs.clear();
             return false;
         };
-        // Suspects that are still on their way would be blamed for this one's crash. A probe takes them in first.
-        let _ = tokio::time::timeout(LONGEST_PROBE, container.probe()).await;
         let receipt = Arc::downgrade(&self.jobs[0].receipt);
         let succeeded = self.run_attempts(Instant::now()).await;
         container.await_acquittal(receipt).await;
@@ -178,7 +176,7 @@ impl Drop for Worker {
 
 impl Container {
     /// Applies what came of an earlier run that could not be acked, if there was one.
-    fn is_still_to_run(&self, job: &Job) -> bool {
+    pub(super) fn is_still_to_run(&self, job: &Job) -> bool {
         match self.earlier_result(job) {
             None => {}
             Some(Err(defect)) => drop(job.defect.set(defect)),
@@ -196,12 +194,12 @@ impl Container {
         let settled_at_the_broker = async {
             // A reply or a token may still be out.
             while receipt.upgrade().is_some_and(|receipt| !receipt.is_settled()) {
-                tokio::time::sleep(Duration::from_millis(10)).await;
+                tokio::time::sleep(crash_guard::RECHECK).await;
             }
             // A probe writes the acks, and makes a round trip behind them.
             self.probe().await;
         };
-        let _ = tokio::time::timeout(LONGEST_PROBE, settled_at_the_broker).await;
+        let _ = tokio::time::timeout(crash_guard::LONGEST_WAIT, settled_at_the_broker).await;
     }
 
     /// Runs a call, and warns once if any step of it keeps the thread from other tasks.

@@ -29,7 +29,8 @@ impl Evidence<'_> {
         }
 
         let journey = self.journey(message);
-        let last = journey.last()?;
+        // A copy that was refused never was the message.
+        let last = journey.iter().rfind(|event| !matches!(event.step, Step::Denied { .. }))?;
         if self.is_unavoidable(message, last) {
             return None;
         }

@@ -84,9 +84,13 @@ impl Session {
             subscription.note_new_message();
         }
         subscription.window.note_delivery(bytes, history.returns > 0);
-        let suspects = &self.container.suspects;
-        let arrival = Arrival::judge(history, subscription.has_lost_channel, || suspects.is_any_held());
-        let suspect = (arrival == Arrival::RunAlone).then(|| suspects.add());
+        let guard = &self.container.crash_guard;
+        let got_redeliveries = std::mem::replace(&mut self.gets_redeliveries, incoming.info.redelivered);
+        if self.gets_redeliveries && !got_redeliveries {
+            guard.catch_up_before_they_run(&self.container);
+        }
+        let arrival = Arrival::judge(history, subscription.has_lost_channel, || guard.holds_a_suspect());
+        let suspect = (arrival == Arrival::RunAlone).then(|| guard.new_suspect(history.returns > 0));
         self.packed.push_back(Packed { incoming, history, arrival, suspect, receipt: self.ledger.receive(tag) });
     }
 
@@ -107,6 +111,7 @@ impl Session {
             subscription.window.note_jobs(jobs.len() - before);
             room = room.saturating_sub(jobs[before..].iter().map(Job::weight).sum());
         }
+        jobs.retain(|job| !job.info.redelivered || self.container.is_still_to_run(job));
         self.container.enqueue(jobs);
     }
 }

@@ -46,8 +46,8 @@ impl Written {
 impl Session {
     /// Stops deliveries, and waits for those that handlers have started on.
     pub(super) async fn drain(&mut self, subscription: &mut Subscription) -> Result<Drained, BrokerError> {
-        let keeps_place = self.keeps_place();
         let mut waiting = self.container.withdraw(&self.ledger);
+        let keeps_place = self.keeps_place(&waiting, subscription).await;
         if !keeps_place {
             self.cancel().await?;
         }
@@ -80,10 +80,10 @@ impl Session {
                 self.resume(waiting, keeps_place, subscription).await?;
                 return Ok(Drained::Resumed);
             }
-            subscription.report(if is_running { Status::Consuming } else { Status::Idle });
             if is_done || self.container.is_past_deadline.load(Ordering::Relaxed) {
                 break;
             }
+            subscription.report(if is_running { Status::Consuming } else { Status::Idle });
             tokio::select! {
                 biased;
                 () = self.ledger.inbox.changed.notified() => {}
@@ -95,11 +95,31 @@ impl Session {
         Ok(Drained::Wholly)
     }
 
-    /// Whether to stay subscribed until the channel closes, so that a standby starts only then, and gets all in order.
-    fn keeps_place(&self) -> bool {
-        let is_stopping = *self.container.phase.borrow() == Phase::Stopped;
-        let may_be_active_one = self.facts.single_active.is_none() && self.is_ordered() && is_stopping;
-        self.is_the_active_one() || may_be_active_one
+    /// Whether to stay subscribed until the channel closes, so that whoever comes next gets all in order.
+    async fn keeps_place(&mut self, waiting: &[Job], subscription: &Subscription) -> bool {
+        if self.is_the_active_one() {
+            return true;
+        }
+        if !self.is_ordered() {
+            return false;
+        }
+        // The queue may have a standby, which a cancel would start at once.
+        if self.facts.single_active.is_none() && *self.container.phase.borrow() == Phase::Stopped {
+            return true;
+        }
+        // A quorum queue takes back a delivery that a cancel overtakes, ahead of those that came before it.
+        if self.is_full(subscription.window.size) {
+            return false;
+        }
+        if self.has_handler_at_work(waiting) {
+            self.learn_queue_type().await;
+        }
+        self.facts.may_be_quorum()
+    }
+
+    fn has_handler_at_work(&self, waiting: &[Job]) -> bool {
+        let is_with_handler = waiting.len() + self.packed.len() + self.ledger.unwritten_count() < self.in_flight;
+        is_with_handler || waiting.iter().any(|job| job.receipt.is_part())
     }
 
     async fn cancel(&mut self) -> Result<(), BrokerError> {
@@ -116,8 +136,7 @@ impl Session {
             return HandBack::AtOnce;
         }
         // The type matters only if something would have to wait for a handler to end.
-        let untouched = waiting.len() + self.packed.len();
-        if untouched > 0 && untouched + self.ledger.unwritten_count() < self.in_flight {
+        if waiting.len() + self.packed.len() > 0 && self.has_handler_at_work(waiting) {
             self.learn_queue_type().await;
         }
         if self.facts.may_be_quorum() { HandBack::ByClosing } else { HandBack::AtOnce }

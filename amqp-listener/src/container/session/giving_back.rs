@@ -87,7 +87,7 @@ impl Session {
     pub(super) async fn renew_arrivals(&mut self, arrivals: Vec<(Packed, u32)>, subscription: &mut Subscription) {
         // A crash would return them once more, so no handler starts until they are safe.
         let container = self.container.clone();
-        let _held = container.hold_handlers();
+        let _held = container.crash_guard.hold_all();
         let renewals = arrivals.iter().map(|(packed, strikes)| {
             self.renew(packed.incoming.clone(), History { strikes: *strikes, ..packed.history })
         });
@@ -102,7 +102,7 @@ impl Session {
             // A parking queue can take what a full queue cannot, and running it might be the end of it.
             let is_last_chance = packed.history.returns >= LOWEST_LIMIT && matches!(failure, NotRenewed::QueueIsFull);
             packed.arrival = if is_last_chance || strikes >= MOST_STRIKES { Arrival::Park } else { Arrival::RunAlone };
-            packed.suspect = (packed.arrival == Arrival::RunAlone).then(|| container.suspects.add());
+            packed.suspect = (packed.arrival == Arrival::RunAlone).then(|| container.crash_guard.new_suspect(true));
             self.packed.push_back(packed);
             subscription.note_failed_renewal(failure.to_string());
         }

@@ -64,6 +64,8 @@ pub(super) struct Session {
     is_transactional: bool,
     /// Whether the queue had a backlog when the only consumer that it serves last wished for a wider window.
     had_backlog: bool,
+    /// Whether the latest delivery was a redelivery.
+    gets_redeliveries: bool,
     stream: Option<StreamCursor>,
     /// How many deliveries the broker counts as unsettled.
     in_flight: usize,
@@ -93,10 +95,14 @@ impl Prepared {
         }
 
         let mut starts_wide = facts.needs_wide_start(plan);
-        if starts_wide && facts.may_be_quorum() && subscription.lacks_right_to_renew().await {
-            // Nothing could make up for the returns of a wide window.
+        let takes_several = starts_wide || container.bounds().least > 1;
+        if takes_several && facts.may_be_quorum() && container.crash_guard.is_renewal_refused(&plan.template).await {
             facts.queue_type = Some(connections.queue_type(subscription.queue()).await?);
-            starts_wide = !facts.may_be_quorum();
+            // Nothing could make up for a return, and the first messages may have had some.
+            starts_wide &= !facts.may_be_quorum();
+            if facts.may_be_quorum() && !subscription.has_had_new_message {
+                subscription.window.note_failed_renewal();
+            }
         }
 
         let channel = connection.channel().await?;
@@ -147,6 +153,7 @@ impl Prepared {
             written: draining::Written::default(),
             is_transactional: false,
             had_backlog: false,
+            gets_redeliveries: false,
             stream: is_stream.then(StreamCursor::default),
             in_flight: 0,
             leaving: 0,

@@ -8,7 +8,7 @@ use futures::future::try_join;
 use tokio::time::Instant;
 
 use super::{Session, StreamCursor, arrivals::arrived};
-use crate::container::{subscription::Subscription, window::Change};
+use crate::container::{crash_guard::Hold, subscription::Subscription, window::Change};
 
 /// The time between two changes that only fit the window, unless it is still growing.
 const REST: Duration = Duration::from_secs(1);
@@ -98,8 +98,7 @@ impl Session {
                 return Ok(Next::GoOn);
             }
             // The new consumer's first deliveries go back too, or they would overtake the rest.
-            let container = self.container.clone();
-            let _held = container.hold_handlers();
+            let _held = Hold::on(vec![self.container.clone()]);
             if self.replace_consumer(size, false, subscription).await? {
                 self.await_deliveries().await?;
                 let deliveries = arrived(&mut self.consumer);

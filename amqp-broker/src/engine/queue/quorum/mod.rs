@@ -197,6 +197,10 @@ impl QueueType for Quorum {
     }
 
     fn dispatch(&mut self, queue: &mut Common, cx: &mut Context) {
+        // What a consumer's end has overtaken is back before another consumer gets the rest.
+        if self.checked_out.iter().any(|(consumer, _)| queue.consumers.get_mut(*consumer).is_none()) {
+            self.send_checked_out(queue, cx);
+        }
         while let Some((consumer, entry)) = self.backlog.next_delivery(queue, cx) {
             self.check_out(queue, consumer, entry, cx);
         }
@@ -212,8 +216,6 @@ impl QueueType for Quorum {
         let timeout =
             if self.returns.rules_4_3 { wanted.arguments.get("x-consumer-timeout").and_then(span) } else { None };
         let terms = Terms { obeys_global_prefetch: false, leaves_line_early: true, unseats: true, timeout };
-        // What an earlier consumer's cancel has overtaken is back by now, ahead of the rest.
-        self.send_checked_out(queue, cx);
         self.has_new_consumer = true;
         Ok(queue.add_consumer(wanted, terms, cx))
     }
