@@ -84,10 +84,10 @@ impl Backlog {
         self.ready.is_empty() && self.suspects.is_empty()
     }
 
-    /// Whether another job would start at once.
+    /// Whether a handler is free, and has nothing to take.
     pub(super) fn has_free_handler(&self) -> bool {
-        let is_held_back = !self.dispatching || self.is_suspect_running || self.breaker.pause().is_some();
-        self.is_starved() && self.running < self.concurrency && !is_held_back
+        let slots = if self.is_suspect_running || self.breaker.pause().is_some() { 1 } else { self.concurrency };
+        self.dispatching && self.is_starved() && self.running < slots
     }
 
     /// Whether the breaker holds anything back. Once its pause is over, the next message to come is tried at once.

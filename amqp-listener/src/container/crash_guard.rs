@@ -32,6 +32,8 @@ pub(crate) struct CrashGuard {
     suspects: Arc<()>,
     /// So does each whose next return would be a strike.
     at_stake: Arc<()>,
+    /// When the latest turn began, or a suspect with a strike at stake arrived.
+    last_risk: Mutex<Option<Instant>>,
     last_catch_up: Mutex<Option<Instant>>,
     is_renewal_refused: OnceCell<bool>,
 }
@@ -74,6 +76,9 @@ impl CrashGuard {
     }
 
     pub(super) fn new_suspect(&self, is_at_stake: bool) -> Suspect {
+        if is_at_stake {
+            *self.last_risk.lock() = Some(Instant::now());
+        }
         Suspect { _counted: self.suspects.clone(), at_stake: is_at_stake.then(|| self.at_stake.clone()) }
     }
 
@@ -86,13 +91,18 @@ impl CrashGuard {
         };
         let _ = timeout(LONGEST_PRECEDENCE, others_go_first).await;
         let turn = self.turn.lock().await;
+        *self.last_risk.lock() = Some(Instant::now());
         // Those that are still on their way would be blamed for its crash too.
         self.catch_up().await;
         turn
     }
 
+    /// One that has been running for a while does not count. It is likely a long job, and for as long as that ran,
+    /// the real culprit would be sent on to crash the other instances.
     pub(super) fn holds_a_suspect(&self) -> bool {
-        Arc::strong_count(&self.suspects) > 1
+        let is_running = self.turn.try_lock().is_err();
+        let is_long_job = is_running && self.last_risk.lock().is_some_and(|time| time.elapsed() > LONGEST_WAIT);
+        Arc::strong_count(&self.suspects) > 1 && !is_long_job
     }
 
     pub(super) fn hold_all(&self) -> Hold {

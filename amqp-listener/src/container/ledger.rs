@@ -11,10 +11,7 @@ use std::{
 
 use amqp_transport::{ChannelStatus, Settlement};
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, watch},
-    time::Instant,
-};
+use tokio::sync::{Notify, watch};
 
 use super::open_tags::OpenTags;
 
@@ -40,8 +37,8 @@ pub(super) struct Inbox {
 /// The broker has taken the channel's deliveries back because one was too old.
 struct TimeOut {
     oldest_tag: Option<u64>,
-    /// Set if the broker only cancelled the consumer, at this time, which it also does for other reasons.
-    cancelled_at: Option<Instant>,
+    /// Otherwise the broker only cancelled the consumer, which it also does for other reasons.
+    is_certain: bool,
 }
 
 impl Inbox {
@@ -170,10 +167,10 @@ impl Receipt {
     }
 
     /// If the consumer time-out took it back: whether it was the delivery that had been open for too long.
-    pub(super) fn was_timed_out(&self, received: Instant) -> Option<bool> {
+    pub(super) fn was_timed_out(&self, age: Duration) -> Option<bool> {
         const SHORTEST_TIME_OUT: Duration = Duration::from_secs(60);
         let time_out = self.inbox.time_out.get()?;
-        let is_plausible = time_out.cancelled_at.is_none_or(|time| time - received >= SHORTEST_TIME_OUT);
+        let is_plausible = time_out.is_certain || age >= SHORTEST_TIME_OUT;
         is_plausible.then_some(time_out.oldest_tag == Some(self.tag))
     }
 
@@ -260,8 +257,8 @@ impl Ledger {
         self.inbox.tells_of_each.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn note_time_out(&self, cancelled_at: Option<Instant>) {
-        let _ = self.inbox.time_out.set(TimeOut { oldest_tag: self.open.first(), cancelled_at });
+    pub(super) fn note_time_out(&self, is_certain: bool) {
+        let _ = self.inbox.time_out.set(TimeOut { oldest_tag: self.open.first(), is_certain });
     }
 
     pub(super) fn unwritten_count(&self) -> usize {

@@ -29,7 +29,7 @@ struct Record {
 impl Container {
     /// Call it when the work on a job has ended after its channel has.
     pub(super) fn note_late_end(&self, job: &Job, succeeded: bool) {
-        let Some(was_oldest) = job.receipt.was_timed_out(job.ready_since) else { return };
+        let Some(was_oldest) = job.receipt.was_timed_out(self.plan.clock.now() - job.ready_since) else { return };
         // A younger one only shared the channel, and has its other attempts still to come.
         if !succeeded && !was_oldest {
             return;

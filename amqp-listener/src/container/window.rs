@@ -19,10 +19,13 @@ const MOST_HELD: usize = 4096;
 const SHORTEST_STALL: Duration = Duration::from_millis(10);
 const LONGEST_STALL: Duration = Duration::from_millis(100);
 
-/// The prefetch that keeps every handler busy, and the one that was asked for.
+/// The limits of a window, by the listener's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bounds {
+    pub(crate) concurrency: u16,
+    /// It keeps every handler busy: one message or one batch for each.
     pub(crate) least: u16,
+    /// What was asked for.
     pub(crate) most: u16,
 }
 
@@ -49,7 +52,6 @@ impl Pace {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Load {
     pub(super) bounds: Bounds,
-    pub(super) concurrency: u16,
     pub(super) pace: Pace,
     /// The deliveries that the broker counts as unsettled, those of earlier consumers on the channel included.
     pub(super) held: usize,
@@ -129,10 +131,15 @@ impl Window {
 
     /// Chooses the size for a new channel, whose first deliveries may be suspects.
     pub(super) fn open(&mut self, bounds: Bounds, is_eager: bool) -> u16 {
-        let bounds = self.allowed(bounds);
         self.is_eager = is_eager && self.overdue_at.is_none();
-        self.size = if self.is_eager { bounds.most } else { bounds.least };
+        self.size = self.first_size(bounds);
         self.size
+    }
+
+    /// The size for a consumer that starts after deliveries have gone back.
+    pub(super) fn first_size(&self, bounds: Bounds) -> u16 {
+        let bounds = self.allowed(bounds);
+        if self.is_eager { bounds.most } else { bounds.least }
     }
 
     pub(super) fn resized(&mut self, size: u16) {
@@ -206,17 +213,18 @@ impl Window {
     }
 
     /// The bounds, less what the size of messages or a failed renewal rules out.
-    fn allowed(&self, Bounds { least, most }: Bounds) -> Bounds {
+    fn allowed(&self, Bounds { concurrency, least, most }: Bounds) -> Bounds {
         if self.cannot_renew {
-            return Bounds { least: 1, most: 1 };
+            return Bounds { concurrency, least: 1, most: 1 };
         }
         let within_budget = (BYTE_BUDGET as f64 / self.bytes) as u16;
-        Bounds { least, most: within_budget.clamp(least, most) }
+        let most = within_budget.max(concurrency).min(most);
+        Bounds { concurrency, least: least.min(most), most }
     }
 
     fn fitting_size(&self, load: &Load, bounds: Bounds) -> u16 {
         let jobs_seen = (load.pace.jobs - self.overdue_at.unwrap_or(0)) as f64;
-        let jobs_ahead = f64::from(load.concurrency) * WORK_AHEAD.as_secs_f64() / load.pace.seconds_per_job;
+        let jobs_ahead = f64::from(bounds.concurrency) * WORK_AHEAD.as_secs_f64() / load.pace.seconds_per_job;
         let jobs_ahead = jobs_ahead.min(jobs_seen * DELIVERIES_PER_JOB_SEEN);
         // Rounded up from a tenth: a job of up to 2 s still gains by having the next one at hand.
         let spare = (jobs_ahead / self.jobs + 0.9) as u16;
@@ -240,7 +248,7 @@ mod tests {
     use super::*;
 
     const MS: Duration = Duration::from_millis(1);
-    const DEFAULT: Bounds = Bounds { least: 1, most: 250 };
+    const DEFAULT: Bounds = Bounds { concurrency: 1, least: 1, most: 250 };
 
     fn opened(bounds: Bounds, is_eager: bool) -> Window {
         let mut window = Window::new(false);
@@ -253,7 +261,7 @@ mod tests {
         let mut pace = Pace::default();
         (0..jobs).for_each(|_| pace.record(1, time));
         let held = window.size.into();
-        Load { bounds: DEFAULT, concurrency: 1, pace, held, set_aside: 0, is_full: true, is_starved: false }
+        Load { bounds: DEFAULT, pace, held, set_aside: 0, is_full: true, is_starved: false }
     }
 
     fn review(window: &mut Window, jobs: usize, time: Duration) -> Change {
@@ -302,7 +310,7 @@ mod tests {
 
     #[test]
     fn only_what_is_set_aside_takes_it_past_the_prefetch_that_was_asked_for() {
-        let bounds = Bounds { least: 1, most: 1 };
+        let bounds = Bounds { most: 1, ..DEFAULT };
         let mut window = opened(bounds, true);
         let stalled = Load { bounds, is_starved: true, ..load(&window, 0, MS) };
         let mut after_a_while = |load| {

@@ -165,7 +165,7 @@ impl Plan {
             None => busy.saturating_mul(2).max(DEFAULT_PREFETCH),
         };
         let capped = |count| u16::try_from(count).unwrap_or(u16::MAX);
-        Bounds { least: capped(busy), most: capped(wanted) }
+        Bounds { concurrency, least: capped(busy), most: capped(wanted) }
     }
 }
 

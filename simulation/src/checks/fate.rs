@@ -15,6 +15,8 @@ use crate::{
 const CRASHES_BEFORE_PARKING: usize = 6;
 /// How long the end of a run, or of a process, may take to reach the broker.
 const TRAVEL_TIME: Duration = Duration::from_secs(1);
+/// How long a listener that is already stopping may keep a delivery.
+const LONGEST_PASSAGE: Duration = Duration::from_secs(3);
 
 impl Evidence<'_> {
     pub(super) fn lost(&self, message: &MessagePlan) -> Option<Failure> {
@@ -59,6 +61,7 @@ impl Evidence<'_> {
             Some(_) if self.has_requeued_to_a_declared_limit(message) => None,
             Some(death) => Some(Check::WronglyDeadLettered.because(format!("{} never failed: {death}", message.id))),
             None if self.crashes_while_running(message) >= CRASHES_BEFORE_PARKING => None,
+            None if self.was_parked_at_its_last_chance(message) => None,
             None => Some(Check::WronglyParked.because(format!("{} never failed: {parking}", message.id))),
         }
     }
@@ -97,6 +100,20 @@ impl Evidence<'_> {
         self.runs(message).filter(|run| self.ledger.is_disrupted(run) || self.has_crash(run)).count()
     }
 
+    /// Whether each of its deliveries came as the listener was being paused or stopped, with no crash to blame.
+    fn was_only_passing_through(&self, message: &MessagePlan, death: &Event) -> bool {
+        let steps = Vec::from_iter(self.journey(message).iter().filter(|event| event.serial == death.serial));
+        let mut stays = steps.windows(2).filter(|pair| matches!(pair[0].step, Step::Delivered { .. }));
+        self.ledger.crashes.is_empty() && stays.all(|pair| pair[1].at - pair[0].at < LONGEST_PASSAGE)
+    }
+
+    /// Whether it had been returned three times when the broker took no copies. Parking it then keeps it from the limit.
+    fn was_parked_at_its_last_chance(&self, message: &MessagePlan) -> bool {
+        let returns = self.journey(message).iter().filter(|event| event.step == Step::Requeued);
+        let returns = Vec::from_iter(returns);
+        returns.windows(3).any(|it| it[0].serial == it[2].serial && self.ledger.is_disrupted(&(it[2].at..=it[2].at)))
+    }
+
     fn has_crash(&self, span: &Span) -> bool {
         self.ledger.crashes.iter().any(|&crash| overlap(&(crash..=crash + TRAVEL_TIME), span))
     }
@@ -119,8 +136,13 @@ impl Evidence<'_> {
         let is_in_work_queue = !death.queue.as_deref().is_some_and(is_parking_queue);
         if self.scenario.setting.rights == Rights::ReadOnly && is_in_work_queue {
             let was_running = |at: &Span| self.runs(message).any(|run| overlap(&run, at));
+            // A job that outlasts the consumer time-out costs its neighbours a return each time.
+            let timeout = self.scenario.setting.consumer_timeout;
+            let has_time_outs = self.scenario.messages.iter().any(|other| other.takes >= timeout);
             return self.has_failed(message)
                 || self.has_requeued(message)
+                || has_time_outs
+                || self.was_only_passing_through(message, death)
                 || returns.iter().all(|at| is_forced(at) || was_running(at));
         }
         // Another message's crashes alone are no excuse.

@@ -6,7 +6,7 @@ use super::Evidence;
 use crate::{
     Check, Failure,
     ledger::{Ending, Outcome},
-    scenario::{Action, Behaviour, Fault, InstanceAction, ListenerCall, Manner, MessagePlan, Rights, Style, Theme},
+    scenario::{Action, Behaviour, Fault, InstanceAction, ListenerCall, Manner, MessagePlan, Style, Theme},
 };
 
 impl Evidence<'_> {
@@ -43,16 +43,13 @@ impl Evidence<'_> {
             && self.promises_order(message.queue)
             && self.arrivals(message).count() == 1
             && !self.ledger.has_failed(message, &self.scenario.setting)
-            && !self.was_forced_back(message)
+            && !self.came_back_twice(message)
     }
 
     /// A quorum queue puts a message that comes back again behind those that have come back once.
-    fn was_forced_back(&self, message: &MessagePlan) -> bool {
-        let mut later_returns = self.journey(message).iter().filter(|event| event.step == Step::Requeued).skip(1);
-        // With no right to renew it, a second return takes the place of a copy.
-        let cannot_renew = self.scenario.setting.rights == Rights::ReadOnly;
-        self.scenario.queues[message.queue].kind == QueueKind::Quorum
-            && later_returns.any(|event| cannot_renew || self.ledger.is_disrupted(&(event.at..=event.at)))
+    fn came_back_twice(&self, message: &MessagePlan) -> bool {
+        let returns = self.journey(message).iter().filter(|event| event.step == Step::Requeued);
+        self.scenario.queues[message.queue].kind == QueueKind::Quorum && returns.count() > 1
     }
 
     fn are_ordered(&self, one: &MessagePlan, other: &MessagePlan) -> bool {

@@ -28,7 +28,6 @@ impl Session {
         let mut phase = container.phase.subscribe();
         let mut ack_timer = AckTimer::new();
         let mut review_at = deadline(self.review_period());
-        let mut bounds = container.bounds();
         loop {
             let current = *phase.borrow_and_update();
             match current {
@@ -38,12 +37,6 @@ impl Session {
                     continue;
                 }
                 _ => return Ok(()),
-            }
-            if bounds != container.bounds() {
-                bounds = container.bounds();
-                if self.follow_concurrency(subscription).await? == Next::Drain {
-                    return Ok(());
-                }
             }
             if review_at <= Instant::now() {
                 review_at = deadline(self.review_period());
@@ -75,8 +68,7 @@ impl Session {
             let now = Instant::now();
             let load = self.load(subscription);
             let mut change = subscription.window.review(&load, now);
-            // While it is full, the old consumer gets nothing more, so nothing can overtake or be overtaken.
-            if load.is_full && change.size().is_some() {
+            if self.can_resize(change, load.is_full) {
                 if Box::pin(self.resize(change, subscription)).await? == Next::Drain {
                     return Ok(Next::Drain);
                 }
@@ -129,7 +121,6 @@ impl Session {
         let backlog = self.container.backlog.lock();
         Load {
             bounds: self.container.plan.bounds(backlog.concurrency),
-            concurrency: backlog.concurrency,
             pace: backlog.pace,
             held: self.in_flight,
             set_aside: self.ledger.inbox.set_aside() + kept_for_requeue,

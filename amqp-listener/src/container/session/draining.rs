@@ -165,7 +165,8 @@ impl Session {
         self.container.enqueue(waiting);
         self.admit(Vec::new(), subscription).await;
         if !has_consumer {
-            self.consume_again(subscription.window.size, subscription).await?;
+            let size = subscription.window.first_size(self.container.bounds());
+            self.consume_again(size, subscription).await?;
         }
         Ok(())
     }

@@ -169,9 +169,9 @@ impl Session {
         let ended = self.consume_until_drained(subscription).await;
         self.write_settlements();
         match &ended {
-            Err(error) if error.refusal() == Some(Refusal::ConsumerTimeout) => self.ledger.note_time_out(None),
+            Err(error) if error.refusal() == Some(Refusal::ConsumerTimeout) => self.ledger.note_time_out(true),
             // From RabbitMQ 4.3, that is how a quorum queue times a consumer out.
-            Err(BrokerError::Cancelled) => self.ledger.note_time_out(Some(self.container.plan.clock.now())),
+            Err(BrokerError::Cancelled) => self.ledger.note_time_out(false),
             _ => {}
         }
         subscription.resume_at(self.stream.as_ref().and_then(StreamCursor::resume_at));

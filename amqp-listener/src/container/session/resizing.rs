@@ -38,7 +38,6 @@ impl Session {
         if self.is_the_active_one() && !self.has_no_work_left() {
             let can_reopen = self.can_close_channel() && !subscription.window.cannot_renew();
             if matches!(change, Change::Bound(_)) && can_reopen {
-                subscription.window.size = size;
                 self.must_hand_back = true;
                 return Ok(Next::Drain);
             }
@@ -71,13 +70,14 @@ impl Session {
         Ok(has_backlog)
     }
 
-    /// The user has changed the concurrency. An order is at stake only in a full window, which [`Self::flow`] waits for.
-    pub(super) async fn follow_concurrency(&mut self, subscription: &mut Subscription) -> Result<Next, BrokerError> {
-        let change = subscription.window.review(&self.load(subscription), Instant::now());
-        if matches!(change, Change::Bound(_)) && (!self.is_ordered() || self.can_cancel_first()) {
-            return self.resize(change, subscription).await;
+    /// Whether a change can be made now. The old consumer of a full window gets nothing more, so nothing can overtake
+    /// or be overtaken. Only a change of bounds does not wait for that, where no order is at stake.
+    pub(super) fn can_resize(&self, change: Change, is_full: bool) -> bool {
+        match change {
+            Change::Keep | Change::KeepUntil(_) => false,
+            Change::Fit(_) | Change::Unblock(_) => is_full,
+            Change::Bound(_) => is_full || !self.is_ordered() || self.can_cancel_first(),
         }
-        Ok(Next::GoOn)
     }
 
     /// If jobs have waited too long for a handler, gives them to whoever is free, before the broker takes them back.
@@ -107,7 +107,6 @@ impl Session {
                 return Ok(Next::GoOn);
             }
         }
-        subscription.window.size = size;
         self.must_hand_back = true;
         Ok(Next::Drain)
     }
