@@ -112,6 +112,7 @@ impl Ledger {
         let entry = self.entry(message.id);
         message.behaviour == Behaviour::IsUndecodable
             || entry.count(Ending::Failure) + entry.count(Ending::Crash) > 0
+            || message.takes >= setting.consumer_timeout
             || entry.runs.iter().any(|run| run.takes >= setting.consumer_timeout)
     }
 

@@ -55,7 +55,9 @@ impl Evidence<'_> {
         let mut bursts = entry.runs.windows(HOT_LOOP_RUNS + 1);
         let is_hot = bursts.any(|runs| runs[HOT_LOOP_RUNS].began.at - runs[0].began.at < HOT_LOOP_TIME);
         let most_successes = MOST_SUCCESSES + self.scenario.steps.len() + self.ledger.crashes.len();
-        let is_endless = entry.count(Ending::Crash) > MOST_CRASHES || entry.count(Ending::Success) > most_successes;
+        // A fault during a renewal can leave two copies, and each has crashes of its own to come.
+        let most_crashes = MOST_CRASHES * (1 + self.ledger.disruptions.len());
+        let is_endless = entry.count(Ending::Crash) > most_crashes || entry.count(Ending::Success) > most_successes;
         (is_hot || is_endless).then(|| Check::Loop.because(format!("{} ran {} times", message.id, entry.runs.len())))
     }
 }
