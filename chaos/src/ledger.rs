@@ -18,8 +18,12 @@ pub(crate) struct Account {
     /// How often it was handled with no sign of being a repeat.
     handled_fresh: u32,
     pub(crate) parked: u32,
-    /// It was in the broker when that was wiped.
-    pub(crate) wiped: bool,
+    /// It was handled as a renewed copy.
+    pub(crate) renewed: bool,
+    /// It, or a repeat of its reply, turned up with another id.
+    pub(crate) changed_id: bool,
+    /// The id of its first reply.
+    pub(crate) reply_id: Option<String>,
     /// It was still in a queue at the end.
     pub(crate) left_over: bool,
     due: Option<u64>,
@@ -28,7 +32,7 @@ pub(crate) struct Account {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Violation {
-    /// Confirmed, and neither handled, parked, wiped nor in a queue.
+    /// Confirmed, and neither handled, parked nor in a queue.
     Lost,
     /// Confirmed, though it has no route.
     FalselyConfirmed,
@@ -40,12 +44,15 @@ pub(crate) enum Violation {
     Early,
     /// Parked, though its handler would have succeeded.
     WronglyParked,
-    /// Handled twice, though it was neither delayed, retried nor marked as redelivered.
+    /// Handled twice, though it was neither delayed, retried, redelivered nor renewed.
     UnmarkedDuplicate,
+    ChangedId,
+    /// A request was handled, and no reply with an id arrived.
+    Unanswered,
 }
 
 impl Violation {
-    pub(crate) const NAMED: [(Self, &str); 8] = [
+    pub(crate) const NAMED: [(Self, &str); 10] = [
         (Self::Lost, "lost"),
         (Self::FalselyConfirmed, "falsely confirmed"),
         (Self::FalselyFailed, "falsely failed"),
@@ -54,6 +61,8 @@ impl Violation {
         (Self::Early, "early delays"),
         (Self::WronglyParked, "wrongly parked"),
         (Self::UnmarkedDuplicate, "unmarked duplicates"),
+        (Self::ChangedId, "changed ids"),
+        (Self::Unanswered, "lost replies"),
     ];
 }
 
@@ -72,7 +81,7 @@ impl Account {
     }
 
     fn was_seen(&self) -> bool {
-        self.copies() > 0 || self.wiped || self.left_over
+        self.copies() > 0 || self.left_over
     }
 
     pub(crate) fn has(&self, violation: Violation, role: Role) -> bool {
@@ -89,6 +98,8 @@ impl Account {
             Violation::Early => self.lateness().is_some_and(|lateness| lateness < 0),
             Violation::WronglyParked => self.parked > 0 && !role.ends_parked(),
             Violation::UnmarkedDuplicate => self.handled_fresh > 1 && !matches!(role, Role::Delayed(_)),
+            Violation::ChangedId => self.changed_id,
+            Violation::Unanswered => role == Role::Request && self.handled > 0 && self.reply_id.is_none(),
         }
     }
 }
@@ -98,6 +109,7 @@ pub(crate) struct Ledger {
     /// One for each message that was released.
     pub(crate) accounts: Vec<Account>,
     pub(crate) resolved: usize,
+    /// How many messages have been handled. A repeat does not count.
     pub(crate) handled: usize,
     pub(crate) surprises: Vec<String>,
     /// By process, the fresh deliveries of the ordered queue, as they were handled.
@@ -117,17 +129,27 @@ impl Ledger {
                 self.amend(number, |account| (account.outcome, account.send_ms) = (Some(outcome), took_ms));
             }
             Note::Due { number, at } => self.amend(number, |account| account.due = earliest(account.due, at)),
-            Note::Handled { number, at, fresh } => {
-                self.handled += 1;
+            Note::Handled { number, at, fresh, has_its_id, is_renewed } => {
+                self.handled += usize::from(self.accounts.get(number).is_some_and(|account| account.handled == 0));
                 self.amend(number, |account| {
                     account.handled += 1;
                     account.handled_fresh += u32::from(fresh);
                     account.first_handled = earliest(account.first_handled, at);
+                    account.renewed |= is_renewed;
+                    account.changed_id |= !has_its_id;
                 });
+                // The mark excuses a repeat and a lost place, so it counts only where a delivery limit calls for it.
+                if is_renewed && !self.script.is_quorum(queue_of(number)) {
+                    self.surprises.push(format!("message {number} was renewed on a classic queue"));
+                }
                 if fresh && queue_of(number) == ORDERED && !matches!(self.script.role(number), Role::Delayed(_)) {
                     self.sequences.entry(process).or_default().push(number);
                 }
             }
+            Note::Replied { number, id } => self.amend(number, |account| match &account.reply_id {
+                Some(first) => account.changed_id |= id.as_ref() != Some(first),
+                None => account.reply_id = id,
+            }),
             Note::Surprise(what) => self.surprises.push(what),
             Note::Status(_) => {}
         }
@@ -158,23 +180,49 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::{Outcome::*, Violation::*, *};
+    use crate::script::Cast;
+
+    fn ledger() -> Ledger {
+        let mut ledger = Ledger::new(Script { cast: Cast::AllPlain, ..Script::new(1, &[]) });
+        ledger.accounts = vec![Account { outcome: Some(Confirmed), ..Account::default() }; 10];
+        ledger
+    }
 
     #[test]
     fn a_step_back_is_out_of_order_unless_it_is_a_redelivery() {
-        let script = Script {
-            seed: 1,
-            ports: Vec::new(),
-            all_quorum: false,
-            ack_none: false,
-            delay_ms: 10..20,
-            all_delayed: false,
-        };
-        let mut ledger = Ledger::new(script);
-        ledger.accounts = vec![Account { outcome: Some(Confirmed), ..Account::default() }; 10];
+        let mut ledger = ledger();
         for (number, fresh) in [(3, true), (0, false), (9, true), (6, true)] {
-            ledger.enter(1, Note::Handled { number, at: 0, fresh });
+            ledger.enter(1, Note::Handled { number, at: 0, fresh, has_its_id: true, is_renewed: false });
         }
         assert_eq!(ledger.out_of_order(), [(9, 6)]);
+    }
+
+    #[test]
+    fn a_message_that_keeps_coming_counts_as_handled_once() {
+        let mut ledger = ledger();
+        for number in [4, 4, 5, 4] {
+            ledger.enter(1, Note::Handled { number, at: 0, fresh: false, has_its_id: true, is_renewed: false });
+        }
+        assert_eq!(ledger.handled, 2);
+    }
+
+    #[test]
+    fn a_renewal_needs_a_quorum_queue_and_the_same_id() {
+        let mut ledger = ledger();
+        for (number, has_its_id) in [(0, true), (1, true), (2, false)] {
+            ledger.enter(1, Note::Handled { number, at: 0, fresh: false, has_its_id, is_renewed: true });
+        }
+        assert_eq!(ledger.surprises, ["message 0 was renewed on a classic queue"]);
+        assert_eq!(Vec::from_iter(ledger.with(ChangedId)), [2]);
+    }
+
+    #[test]
+    fn a_repeated_reply_has_to_keep_its_id() {
+        let mut ledger = ledger();
+        for (number, id) in [(0, "a"), (0, "a"), (1, "b"), (1, "c")] {
+            ledger.enter(1, Note::Replied { number, id: Some(id.into()) });
+        }
+        assert_eq!(Vec::from_iter(ledger.with(ChangedId)), [1]);
     }
 
     #[test]
@@ -184,7 +232,9 @@ mod tests {
         let cases = [
             (good(), Role::Plain, None),
             (sent(Unknown), Role::Plain, None),
-            (Account { wiped: true, ..sent(Confirmed) }, Role::Plain, None),
+            (Account { reply_id: Some("a".into()), ..good() }, Role::Request, None),
+            (good(), Role::Request, Some(Unanswered)),
+            (Account { changed_id: true, ..good() }, Role::Plain, Some(ChangedId)),
             (sent(Confirmed), Role::Plain, Some(Lost)),
             (sent(Confirmed), Role::Fatal, Some(Lost)),
             (sent(Confirmed), Role::Unroutable, Some(FalselyConfirmed)),

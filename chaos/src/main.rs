@@ -1,4 +1,4 @@
-//! Sends numbered messages through faults, and accounts for each one. See `docs/guarantees.md`.
+//! Sends numbered messages through faults, and accounts for each one. See `docs/chaos.md`.
 //!
 //! The app under test runs in a child process, so that it can be measured and killed. It tells this process what it
 //! sends and handles, and the ledger here compares that with the script.
@@ -10,10 +10,12 @@ mod ledger;
 mod process;
 mod protocol;
 mod recovery;
+mod relay;
 mod report;
 mod run;
 mod script;
 mod service;
+mod soak;
 
 use std::process::ExitCode;
 
@@ -23,12 +25,16 @@ use clap::Parser;
 /// Exits with 0 if every guarantee held, 1 if one did not, and 2 if the run could not be made.
 #[derive(Parser)]
 enum Command {
-    /// Every fault of the bundled broker
+    /// Kills consumers and breaks connections, on the bundled broker
     Bundled(bundled::Options),
     /// Kills nodes and consumers of a three-node RabbitMQ cluster on ports 5721 to 5723
-    Cluster(cluster::Options),
+    Cluster(cluster::kills::Options),
+    /// Restarts nodes and app instances on that cluster, under a policy, a restricted user and a slow link
+    Production(cluster::production::Options),
     /// Restarts that cluster, then takes a node away, while delayed messages wait
     Delays,
+    /// Watches the heap under a steady flow, with no fault
+    Soak(soak::Options),
     /// Times the recovery from a dropped connection
     Recovery(recovery::Options),
     #[command(hide = true)]
@@ -40,8 +46,10 @@ async fn main() -> ExitCode {
     let work = async {
         match Command::parse() {
             Command::Bundled(options) => bundled::run(options).await,
-            Command::Cluster(options) => cluster::run(options).await,
-            Command::Delays => cluster::delays().await,
+            Command::Cluster(options) => cluster::kills::run(options).await,
+            Command::Production(options) => cluster::production::run(options).await,
+            Command::Soak(options) => soak::run(options).await,
+            Command::Delays => cluster::delays::run().await,
             Command::Recovery(options) => recovery::run(options).await,
             Command::Service { setup } => service::run(serde_json::from_str(&setup)?).await.map(|()| true),
         }

@@ -28,11 +28,20 @@ pub(crate) enum Note {
         number: usize,
         at: u64,
     },
-    /// A handler is about to succeed. `fresh` is a first attempt at a delivery that is not marked as redelivered.
+    /// A handler is about to succeed. `fresh` is a first attempt at a delivery with no mark of being a repeat: it is
+    /// neither redelivered nor a quorum queue's renewed copy.
     Handled {
         number: usize,
         at: u64,
         fresh: bool,
+        /// Whether it has the id that it was sent with.
+        has_its_id: bool,
+        is_renewed: bool,
+    },
+    /// A reply to this message has arrived.
+    Replied {
+        number: usize,
+        id: Option<String>,
     },
     /// A panic that is not in the script, or an error that no fault explains.
     Surprise(String),
@@ -53,7 +62,10 @@ pub(crate) enum Outcome {
 pub(crate) struct Status {
     /// The queues that the app says it is not consuming.
     pub(crate) unsubscribed: Vec<String>,
+    /// The deliveries that are not settled.
     pub(crate) in_flight: usize,
+    /// The handlers that are at work. With ack mode none, their deliveries are settled already.
+    pub(crate) working: usize,
     pub(crate) tasks: u64,
     /// The bytes that are allocated and not freed.
     pub(crate) heap: u64,

@@ -1,20 +1,18 @@
 //! Times how soon an app works again after its connections to a live broker are cut.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
-use amqp_broker::Broker;
-use amqp_rabbit::prelude::*;
-use anyhow::{Context, Result};
-use parking_lot::Mutex;
+use amqp_rabbit::{MAX_DELAY, prelude::*};
+use anyhow::{Context, Result, ensure};
 use tokio::{
-    net::{TcpListener, TcpStream},
     sync::mpsc,
-    task::JoinSet,
     time::{sleep, timeout},
 };
 
 use crate::{
+    bundled,
     cluster::{Nodes, PORTS},
+    relay::Relay,
     report::{spread, verdict},
     script::loopback,
 };
@@ -22,8 +20,12 @@ use crate::{
 const TARGET: Duration = Duration::from_millis(250);
 const CUTS: u32 = 30;
 const BETWEEN_CUTS: Duration = Duration::from_millis(200);
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Seven ticks, so it waits in three levels of the ladder.
+const SHORT_DELAY: Duration = Duration::from_millis(70);
+const PATIENCE: Duration = Duration::from_secs(300);
+/// The app consumes it.
 const INBOX: &str = "recovery.inbox";
+/// The app sends to it.
 const OUTBOX: &str = "recovery.outbox";
 
 #[derive(clap::Args)]
@@ -36,82 +38,124 @@ pub(crate) struct Options {
 pub(crate) async fn run(options: Options) -> Result<bool> {
     if options.cluster {
         let _nodes = Nodes::form().await?;
-        measure(PORTS[0]).await
+        Ok(judge(PORTS[0]).await)
     } else {
-        let broker = Broker::start().await?;
-        measure(broker.addr().port()).await
+        let broker = bundled::start_broker().await?;
+        Ok(judge(broker.addr().port()).await)
     }
 }
 
-async fn measure(port: u16) -> Result<bool> {
-    let relay = Relay::start(port).await?;
-    let (tell, mut handled) = mpsc::unbounded_channel::<u32>();
-    let on_cut = async |Payload(cut): Payload<u32>, State(tell): State<mpsc::UnboundedSender<u32>>| tell.send(cut);
-    let app = RabbitApp::new(loopback(&[relay.port]))
-        .topology(QueueBuilder::durable(OUTBOX).quorum())
-        .state(tell)
-        .listener(Listener::new(on_cut).declare_queue(QueueBuilder::durable(INBOX).quorum()))
-        .start()
-        .await?;
-    let (template, bystander) = (app.template(), RabbitTemplate::connect(loopback(&[port])).await?);
+async fn judge(port: u16) -> bool {
+    let slowest = timeout(PATIENCE, measure(port)).await.context("the app did not recover").flatten();
+    if let Err(error) = &slowest {
+        println!("{error:#}");
+    }
+    verdict(slowest.is_ok_and(|slowest| slowest <= TARGET))
+}
 
-    let mut passed = true;
-    for (case, delay) in [("two queues", Duration::ZERO), ("and the whole delay ladder", amqp_rabbit::MAX_DELAY)] {
-        template.convert_and_send("", OUTBOX, &0).delay(delay).await?;
-        let (mut consuming, mut sending) = (Vec::new(), Vec::new());
-        for cut in 0..CUTS {
+/// Prints all times, and returns the longest.
+async fn measure(port: u16) -> Result<Duration> {
+    let relay = Relay::start(port, Duration::ZERO).await?;
+    let (app, handled) = listen(relay.port, INBOX).await?;
+    let (bystander, arrived) = listen(port, OUTBOX).await?;
+    let mut bench = Bench { relay, app, handled, bystander, arrived, cuts: 0 };
+
+    let mut slowest = Duration::ZERO;
+    for (case, delay) in
+        [("no delay", Duration::ZERO), ("a short delay", SHORT_DELAY), ("the longest delay", MAX_DELAY)]
+    {
+        // Declares the levels that the case needs, so that only their recovery is timed.
+        bench.app.template().convert_and_send("", OUTBOX, &0).delay(delay).await?;
+        let mut cuts = Vec::new();
+        for _ in 0..CUTS {
             sleep(BETWEEN_CUTS).await;
-            let since = Instant::now();
-            relay.cut().await;
-            let consumes = async {
-                bystander.convert_and_send("", INBOX, &cut).await?;
-                while handled.recv().await.context("the listener is gone")? != cut {}
-                anyhow::Ok(since.elapsed())
-            };
-            let sends = async {
-                // A send that is written before the app has noticed the cut has an unknown outcome.
-                while template.convert_and_send("", OUTBOX, &cut).await.is_err() {}
-                Ok(since.elapsed())
-            };
-            let both = timeout(PATIENCE, async { tokio::try_join!(consumes, sends) });
-            let (consumed, sent) = both.await.context("the app did not recover")??;
-            passed &= consumed.max(sent) <= TARGET;
-            consuming.push(consumed.as_micros() as i64);
-            sending.push(sent.as_micros() as i64);
+            cuts.push(bench.cut(delay).await?);
         }
-        println!("{case}, {CUTS} cuts");
-        println!("    to the next handled message: {}", spread(consuming));
-        println!("    to the next confirmed send: {}", spread(sending));
-    }
-    app.shutdown().await?;
-    Ok(verdict(passed))
-}
-
-/// Passes TCP connections on to the broker, so that they can be cut the same way on any broker.
-struct Relay {
-    port: u16,
-    connections: Arc<Mutex<JoinSet<std::io::Result<()>>>>,
-}
-
-impl Relay {
-    async fn start(broker_port: u16) -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let relay = Self { port: listener.local_addr()?.port(), connections: Arc::default() };
-        let connections = relay.connections.clone();
-        tokio::spawn(async move {
-            while let Ok((mut app, _)) = listener.accept().await {
-                connections.lock().spawn(async move {
-                    let mut broker = TcpStream::connect(("127.0.0.1", broker_port)).await?;
-                    app.set_nodelay(true).and(broker.set_nodelay(true))?;
-                    tokio::io::copy_bidirectional(&mut app, &mut broker).await.map(drop)
-                });
+        println!("sends with {case}, {CUTS} cuts");
+        let mut print = |what: &str, time: fn(&Times) -> Option<Duration>| {
+            let times: Vec<_> = cuts.iter().filter_map(time).collect();
+            if let Some(&longest) = times.iter().max() {
+                slowest = slowest.max(longest);
+                println!("    {what}: {}", spread(times.iter().map(|time| time.as_micros() as i64).collect()));
             }
-        });
-        Ok(relay)
+        };
+        print("to the next handled message", |times| Some(times.handled));
+        print("to the send's confirm", |times| Some(times.confirmed));
+        print("to its arrival, less its delay", |times| times.arrived);
     }
+    bench.app.shutdown().await?;
+    bench.bystander.shutdown().await?;
+    Ok(slowest)
+}
 
-    async fn cut(&self) {
-        let mut connections = std::mem::take(&mut *self.connections.lock());
-        connections.shutdown().await;
+/// The numbers that a listener has been sent, and when.
+type Arrivals = mpsc::UnboundedReceiver<(u32, Instant)>;
+
+async fn listen(port: u16, queue: &str) -> Result<(RunningApp, Arrivals)> {
+    let (tell, arrivals) = mpsc::unbounded_channel::<(u32, Instant)>();
+    let on_number = async |Payload(number): Payload<u32>, State(tell): State<mpsc::UnboundedSender<(u32, Instant)>>| {
+        tell.send((number, Instant::now()))
+    };
+    let listener = Listener::new(on_number).declare_queue(QueueBuilder::durable(queue).quorum());
+    Ok((RabbitApp::new(loopback(&[port])).state(tell).listener(listener).start().await?, arrivals))
+}
+
+async fn arrival_of(wanted: u32, arrivals: &mut Arrivals) -> Result<Instant> {
+    loop {
+        let (number, time) = arrivals.recv().await.context("the listener is gone")?;
+        if number == wanted {
+            return Ok(time);
+        }
+    }
+}
+
+/// Each is counted from the cut.
+struct Times {
+    handled: Duration,
+    confirmed: Duration,
+    /// Missing if the delay is too long to wait for.
+    arrived: Option<Duration>,
+}
+
+/// An app behind the relay, and a bystander whose connections are left alone.
+struct Bench {
+    relay: Relay,
+    app: RunningApp,
+    handled: Arrivals,
+    bystander: RunningApp,
+    arrived: Arrivals,
+    cuts: u32,
+}
+
+impl Bench {
+    /// Cuts the app's connections, and at once has the two send each other a message. The app's has this delay.
+    async fn cut(&mut self, delay: Duration) -> Result<Times> {
+        self.cuts += 1;
+        let number = self.cuts;
+        let since = Instant::now();
+        self.relay.cut().await;
+        let receives = async {
+            self.bystander.template().convert_and_send("", INBOX, &number).await?;
+            anyhow::Ok(arrival_of(number, &mut self.handled).await? - since)
+        };
+        let sends = async {
+            loop {
+                match self.app.template().convert_and_send("", OUTBOX, &number).delay(delay).await {
+                    Ok(()) => return Ok(since.elapsed()),
+                    // A send that is written before the app has noticed the cut has an unknown outcome.
+                    Err(error) if error.is_transient() => tokio::task::yield_now().await,
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        };
+        let (handled, confirmed) = tokio::try_join!(receives, sends)?;
+
+        let mut arrived = None;
+        if delay <= SHORT_DELAY {
+            let took = arrival_of(number, &mut self.arrived).await? - since;
+            ensure!(took >= delay, "a delay of {delay:?} ended after {took:?}");
+            arrived = Some(took - delay);
+        }
+        Ok(Times { handled, confirmed, arrived })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    gauges::{self, Gauges},
+    gauges::{self, Allowance, Gauges},
     ledger::{Account, Ledger, Violation},
 };
 
@@ -11,12 +11,13 @@ use crate::{
 const EXAMPLES: usize = 5;
 
 /// Returns whether the run passed.
-pub(crate) fn print(ledger: &Ledger, dead_listeners: &[String], tenths: &[Gauges]) -> bool {
+pub(crate) fn print(ledger: &Ledger, dead_listeners: &[String], tenths: &[Gauges], growth: Allowance) -> bool {
     print_figures(ledger);
     print_gauges(tenths);
     let describe = |number: usize| format!("{number}: {:?}, {:?}", ledger.script.role(number), ledger.accounts[number]);
     let overtaken = |(by, number)| format!("{by} came before {}", describe(number));
-    let grown = tenths.first().zip(tenths.last()).map(|(first, last)| last.grown_since(first)).unwrap_or_default();
+    let grown =
+        tenths.first().zip(tenths.last()).map(|(first, last)| last.grown_since(first, growth)).unwrap_or_default();
     let mut checks = Vec::from(Violation::NAMED.map(|(kind, name)| (name, ledger.with(kind).map(describe).collect())));
     checks.extend([
         ("out of order", ledger.out_of_order().into_iter().map(overtaken).collect::<Vec<_>>()),
@@ -46,7 +47,8 @@ fn print_figures(Ledger { accounts, .. }: &Ledger) {
     println!("slowest outcome: {} ms", accounts.iter().map(|account| account.send_ms).max().unwrap_or(0));
     println!("handled: {}", count(|account| account.handled > 0));
     println!("parked: {}", count(|account| account.parked > 0));
-    println!("wiped: {}", count(|account| account.wiped && account.copies() == 0));
+    println!("answered: {}", count(|account| account.reply_id.is_some()));
+    println!("renewed: {}", count(|account| account.renewed));
     println!("duplicated: {}", count(|account| account.copies() > 1));
     let lateness: Vec<_> = accounts.iter().filter_map(Account::lateness).collect();
     println!("delayed or retried through the broker: {}", lateness.len());

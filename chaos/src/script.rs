@@ -13,6 +13,8 @@ pub(crate) const CONCURRENT: &str = "chaos.concurrent";
 /// Concurrency 4, with manual acks.
 pub(crate) const MANUAL: &str = "chaos.manual";
 pub(crate) const QUEUES: [&str; 3] = [ORDERED, CONCURRENT, MANUAL];
+pub(crate) const REPLIES: &str = "chaos.replies";
+pub(crate) const LISTENED_TO: [&str; 4] = [ORDERED, CONCURRENT, MANUAL, REPLIES];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Numbered {
@@ -31,10 +33,33 @@ pub(crate) struct Script {
     pub(crate) seed: u64,
     /// The ports of the broker's nodes on 127.0.0.1.
     pub(crate) ports: Vec<u16>,
-    pub(crate) all_quorum: bool,
+    /// The ports that the app dials, which may be those of relays.
+    pub(crate) app_ports: Vec<u16>,
+    /// The app's user and password, if it is not the administrator.
+    pub(crate) login: Option<(String, String)>,
+    pub(crate) queue_types: QueueTypes,
+    pub(crate) cast: Cast,
     pub(crate) ack_none: bool,
     pub(crate) delay_ms: Range<u64>,
-    pub(crate) all_delayed: bool,
+    /// A handler takes this long times its listener's concurrency, so that all listeners are equally quick.
+    pub(crate) pace: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum QueueTypes {
+    /// [`ORDERED`] is a classic queue, and the others are quorum queues.
+    Mixed,
+    Quorum,
+    /// They are declared with no type, on a broker whose default is quorum.
+    Untyped,
+}
+
+/// Which roles the messages get.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Cast {
+    Mixed,
+    AllPlain,
+    AllDelayed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +73,8 @@ pub(crate) enum Role {
     Unroutable,
     ToMissingExchange,
     Slow,
+    /// Its handler answers it.
+    Request,
     FailsOnce,
     PanicsOnce,
     RequeuesOnce,
@@ -76,11 +103,26 @@ impl Role {
 }
 
 impl Script {
+    pub(crate) fn new(seed: u64, ports: &[u16]) -> Self {
+        Self {
+            seed,
+            ports: ports.into(),
+            app_ports: ports.into(),
+            login: None,
+            queue_types: QueueTypes::Mixed,
+            cast: Cast::Mixed,
+            ack_none: false,
+            delay_ms: 10..3_000,
+            pace: Duration::ZERO,
+        }
+    }
+
     pub(crate) fn role(&self, number: usize) -> Role {
         let mut rng = fastrand::Rng::with_seed(self.seed.rotate_left(32) ^ number as u64);
         let delayed = Role::Delayed(Duration::from_millis(rng.u64(self.delay_ms.clone())));
         match rng.u32(..10_000) {
-            _ if self.all_delayed => delayed,
+            _ if self.cast == Cast::AllPlain => Role::Plain,
+            _ if self.cast == Cast::AllDelayed => delayed,
             0..200 => delayed,
             200..300 => Role::Slow,
             300..400 => Role::FailsOnce,
@@ -96,19 +138,31 @@ impl Script {
             580..585 => Role::ToMissingExchange,
             585..605 => Role::Hurried,
             605..608 => Role::Large,
+            // A handler that acks by hand has acked before its reply is sent.
+            608..908 if queue_of(number) != MANUAL => Role::Request,
             _ => Role::Plain,
         }
     }
 
-    pub(crate) fn config(&self) -> RabbitConfig {
-        loopback(&self.ports)
+    pub(crate) fn app_config(&self) -> RabbitConfig {
+        let config = loopback(&self.app_ports);
+        match &self.login {
+            Some((user, password)) => config.credentials(user, password),
+            None => config,
+        }
+    }
+
+    pub(crate) fn is_quorum(&self, queue: &str) -> bool {
+        self.queue_types != QueueTypes::Mixed || queue != ORDERED
     }
 
     pub(crate) fn topology(&self) -> Topology {
         let mut topology = Topology::new().with(ExchangeBuilder::topic(EXCHANGE));
-        for name in QUEUES {
-            let queue = QueueBuilder::durable(name);
-            let queue = if self.all_quorum || name != ORDERED { queue.quorum() } else { queue };
+        for name in LISTENED_TO {
+            let mut queue = QueueBuilder::durable(name);
+            if self.is_quorum(name) && self.queue_types != QueueTypes::Untyped {
+                queue = queue.quorum();
+            }
             topology.merge(if name == CONCURRENT { queue.with_dead_letter_queue() } else { queue.into() });
             topology.merge(BindingBuilder::bind(name).to(EXCHANGE).with(name).into());
         }
@@ -122,7 +176,7 @@ impl Script {
 
     /// Every queue that holds unfinished messages, in the order that a message passes them.
     pub(crate) fn waiting_places(&self) -> impl Iterator<Item = String> + use<> {
-        self.ladder().chain(QUEUES.map(String::from))
+        self.ladder().chain(LISTENED_TO.map(String::from))
     }
 }
 
@@ -133,6 +187,10 @@ pub(crate) fn loopback(ports: &[u16]) -> RabbitConfig {
 
 pub(crate) fn queue_of(number: usize) -> &'static str {
     QUEUES[number % QUEUES.len()]
+}
+
+pub(crate) fn id_of(number: usize) -> String {
+    format!("chaos-{number}")
 }
 
 pub(crate) fn parking_queues() -> [String; 3] {

@@ -8,6 +8,8 @@ use parking_lot::RwLock;
 
 pub(crate) const PORTS: [u16; 3] = [5721, 5722, 5723];
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/rabbitmq");
+/// rabbitmqctl can wait for ever. The script's other actions have limits of their own.
+const CTL_SECONDS: &str = "90";
 
 /// Dropping it ends the nodes and deletes their data.
 pub(crate) struct Nodes {
@@ -31,14 +33,26 @@ impl Nodes {
         try_join_all(PORTS.map(|port| self.on(port, action))).await.map(drop)
     }
 
-    /// `action` is `start`, `kill` or `clean`.
+    /// `action` is `start`, `stop`, `kill` or `clean`.
     pub(super) async fn on(&self, port: u16, action: &str) -> Result<()> {
         self.spawn(command(action, port)).await.map(drop)
     }
 
+    /// Shuts the node down in good order, and starts it again.
+    pub(super) async fn restart(&self, port: u16) -> Result<()> {
+        self.on(port, "stop").await?;
+        self.on(port, "start").await
+    }
+
+    /// The open channels of all clients, on all nodes.
+    pub(crate) async fn count_channels(&self) -> Result<u64> {
+        Ok(self.ctl(PORTS[0], &["list_channels", "number"]).await?.lines().count() as u64)
+    }
+
     pub(super) async fn ctl(&self, port: u16, arguments: &[&str]) -> Result<String> {
-        let mut command = command("ctl", port);
-        command.arg("--silent").args(arguments);
+        let mut command = Command::new("timeout");
+        command.args(["--verbose", "--signal=KILL", CTL_SECONDS, SCRIPT, "ctl", &port.to_string(), "--silent"]);
+        command.args(arguments);
         // With busy waiting, rabbitmqctl takes a minute to start on a loaded machine.
         command.env("ERL_AFLAGS", "+S 1 +SDcpu 1 +sbwt none +sbwtdcpu none +sbwtdio none");
         self.spawn(command).await

@@ -29,7 +29,7 @@ pub(crate) async fn run(script: Script) -> Result<()> {
         }
     }));
     let script = Arc::new(script);
-    let app = RabbitApp::new(script.config())
+    let app = RabbitApp::new(script.app_config())
         .topology(script.topology())
         .state(script.clone())
         .listeners(handlers::listeners(&script))
@@ -57,5 +57,11 @@ fn status(app: &AppHandle, runtime: &tokio::runtime::Handle) -> Status {
     let unsubscribed = listeners.into_iter().filter(|it| !is_subscribed(it.state)).flat_map(|it| it.queues).collect();
     let allocations = ALLOCATOR.stats();
     let heap = allocations.bytes_allocated.saturating_sub(allocations.bytes_deallocated) as u64;
-    Status { unsubscribed, in_flight, heap, tasks: runtime.metrics().num_alive_tasks() as u64 }
+    Status {
+        unsubscribed,
+        in_flight,
+        working: handlers::working(),
+        heap,
+        tasks: runtime.metrics().num_alive_tasks() as u64,
+    }
 }

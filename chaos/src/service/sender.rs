@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use crate::{
     protocol::{Note, Outcome, time_in},
-    script::{EXCHANGE, NumberOnly, Numbered, Role, Script, queue_of},
+    script::{EXCHANGE, NumberOnly, Numbered, REPLIES, Role, Script, id_of, queue_of},
 };
 
 const HURRIED_DEADLINE: Duration = Duration::from_millis(50);
@@ -19,7 +19,7 @@ pub(super) async fn send(script: &Script, template: RabbitTemplate, mut released
             return;
         }
         let started = Instant::now();
-        let pending = compose(&template, number, script.role(number)).enqueue().await;
+        let pending = compose(&template, number, script.role(number)).message_id(id_of(number)).enqueue().await;
         tokio::spawn(async move {
             let outcome = classify(pending.await);
             Note::Sent { number, outcome, took_ms: started.elapsed().as_millis() as u64 }.tell();
@@ -34,6 +34,7 @@ fn compose(template: &RabbitTemplate, number: usize, role: Role) -> SendBuilder 
         Role::Unroutable => to(EXCHANGE, "unbound"),
         Role::ToMissingExchange => to("chaos.missing", key),
         Role::Undecodable => template.convert_and_send(EXCHANGE, key, &NumberOnly { number }),
+        Role::Request => to(EXCHANGE, key).post_process(|message| message.properties.reply_to = Some(REPLIES.into())),
         Role::Hurried => to(EXCHANGE, key).timeout(HURRIED_DEADLINE),
         Role::Delayed(delay) => {
             Note::Due { number, at: time_in(delay) }.tell();
