@@ -10,4 +10,4 @@ macro_rules! pages {
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
-pages!(architecture broker cli configuration console delays failures guarantees listening operations performance rpc rules sending simulation spring testing topology);
+pages!(architecture broker chaos cli configuration console delays failures guarantees listening operations performance rpc rules sending simulation spring testing topology);
