@@ -69,7 +69,9 @@ impl SendBuilder {
         let timeout = draft.timeout.unwrap_or(template.connections().config().template.send_timeout);
         let deadline = start.unwrap_or_else(Instant::now) + timeout.min(LONGEST_WAIT);
         let span = draft.span("producer");
-        draft.submit(&template, &template.0.shared.publisher, deadline, span, None).await
+        let shared = &template.0.shared;
+        let publisher = if draft.is_copy { shared.copy_publisher() } else { &shared.publisher };
+        draft.submit(&template, publisher, deadline, span, None).await
     }
 }
 

@@ -11,6 +11,7 @@ use amqp_core::{
     time::deadline,
 };
 use amqp_transport::Channel;
+use futures::future::OptionFuture;
 use serde::Serialize;
 use tokio::{
     sync::RwLock,
@@ -57,6 +58,7 @@ pub(crate) struct Inner {
 pub(crate) struct Shared {
     pub(crate) connections: Connections,
     pub(crate) publisher: Publisher,
+    copy_publisher: OnceLock<Publisher>,
     pub(crate) requests: Requests,
     pub(crate) ladder: Arc<Ladder>,
     pub(crate) receive_channels: ChannelPool<Arc<Channel>>,
@@ -65,6 +67,14 @@ pub(crate) struct Shared {
     /// Each commit holds this for reading, so that a shutdown can wait for those under way.
     pub(crate) may_commit: RwLock<bool>,
     events: EventBus,
+}
+
+impl Shared {
+    /// A queue with no leader hangs each channel that publishes to it, and a copy is tried until it gets through. So
+    /// copies have channels of their own.
+    pub(crate) fn copy_publisher(&self) -> &Publisher {
+        self.copy_publisher.get_or_init(|| Publisher::spawn(self.connections.clone(), self.ladder.clone(), None))
+    }
 }
 
 impl RabbitTemplate {
@@ -85,6 +95,7 @@ impl RabbitTemplate {
         let ladder = Arc::<Ladder>::default();
         let shared = Shared {
             publisher: Publisher::spawn(connections.clone(), ladder.clone(), None),
+            copy_publisher: OnceLock::new(),
             requests: Requests::default(),
             ladder,
             receive_channels: ChannelPool::default(),
@@ -167,7 +178,8 @@ impl RabbitTemplate {
     /// Later sends do not wait for it, and cancelling it has no effect on any send.
     pub async fn flush(&self) {
         let shared = &self.0.shared;
-        tokio::join!(shared.publisher.flush(), shared.requests.flush());
+        let copies = OptionFuture::from(shared.copy_publisher.get().map(Publisher::flush));
+        tokio::join!(shared.publisher.flush(), shared.requests.flush(), copies);
         if let Some(runner) = shared.callback_runner.get() {
             runner.flush().await;
             shared.publisher.flush().await;
@@ -232,7 +244,7 @@ impl SharedParts for RabbitTemplate {
 
     async fn finish_sends(&self, deadline: Instant) -> bool {
         let shared = &self.0.shared;
-        let publishers = [&shared.publisher, shared.direct_publisher()];
+        let publishers = [&shared.publisher, shared.direct_publisher(), shared.copy_publisher()];
         for publisher in publishers {
             publisher.expect_close(deadline);
         }

@@ -185,7 +185,7 @@ impl World {
     }
 
     pub(super) async fn expect_handled(&self, messages: &[Id]) {
-        const LIMIT: Duration = Duration::from_secs(90);
+        const LIMIT: Duration = Duration::from_secs(25);
         let waiting = || -> Vec<_> {
             let ledger = self.ledger();
             messages.iter().copied().filter(|&id| !ledger.entry(id).is_handled()).collect()

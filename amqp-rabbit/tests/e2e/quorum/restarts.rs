@@ -141,15 +141,17 @@ async fn with_no_right_to_renew_it_takes_one_message_at_a_time_and_says_so(rabbi
     let mut config = reader.config();
     config.listener.shutdown_timeout = Some(MS);
     let (listener, mut puppet) = loose_puppet();
-    let app = RabbitApp::new(config).listener(listener.queues(WORK).concurrency(2)).start().await?;
+    let app = RabbitApp::new(config).listener(listener.queues(WORK)).start().await?;
     for _ in 0..2 {
-        let _interrupted = [puppet.next().await, puppet.next().await];
-        handle(&app).stop().await.expect_err("the handlers are still running");
+        let _interrupted = puppet.next().await;
+        handle(&app).stop().await.expect_err("the handler is still running");
         handle(&app).start().await?;
     }
 
     let first = puppet.next().await;
     until_state(&app, ListenerState::Throttled).await;
+    handle(&app).set_concurrency(4);
+    assert_eq!(depth(&rabbit, WORK).await, 9);
     assert_holds(handle(&app).health().reason.unwrap(), "amq.default");
     assert!(puppet.so_far().is_empty());
     let handled = BTreeSet::from([first.number]);
