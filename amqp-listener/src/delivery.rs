@@ -26,7 +26,7 @@ pub(crate) struct Job {
     /// Jobs with the same key run one at a time, in order.
     pub(crate) key: Option<u64>,
     /// Set if it has been held in crashes, so that no other job is to run beside it.
-    pub(crate) suspect: Option<Suspect>,
+    pub(crate) suspect: Option<Arc<Suspect>>,
     /// When it arrived, or its key became free. It is a time of the listener's clock.
     pub(crate) ready_since: Instant,
     pub(crate) receipt: Arc<Receipt>,

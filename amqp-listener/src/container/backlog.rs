@@ -14,7 +14,7 @@ pub(super) struct Backlog {
     ready: VecDeque<Job>,
     /// Each key that is ready or running, with the jobs that wait behind it.
     keys: HashMap<u64, VecDeque<Job>>,
-    /// Jobs that have been held in crashes. They go first, each with no other job running.
+    /// Jobs that have been held in crashes. Each goes first when it is the app's next, with no other job running.
     suspects: VecDeque<Job>,
     is_suspect_running: bool,
     batch: Option<(u16, Duration)>,
@@ -62,7 +62,9 @@ impl Backlog {
     pub(super) fn push(&mut self, job: Job) {
         self.bytes += job.weight();
         if job.suspect.is_some() {
-            return self.suspects.push_back(job);
+            let number = |job: &Job| job.suspect.as_ref().map(|suspect| suspect.number);
+            let place = self.suspects.partition_point(|other| number(other) <= number(&job));
+            return self.suspects.insert(place, job);
         }
         match job.key.map(|key| self.keys.entry(key)) {
             Some(Entry::Occupied(mut behind)) => behind.get_mut().push_back(job),
@@ -76,12 +78,16 @@ impl Backlog {
 
     /// Whether no job waits or runs. A job can outlast the settlement of its delivery.
     pub(super) fn is_idle(&self) -> bool {
-        self.running == 0 && self.is_starved()
+        self.running == 0 && self.ready.is_empty() && self.suspects.is_empty()
     }
 
     /// Whether a handler that becomes free has nothing to take.
     pub(super) fn is_starved(&self) -> bool {
-        self.ready.is_empty() && self.suspects.is_empty()
+        self.ready.is_empty() && !self.is_suspect_next()
+    }
+
+    fn is_suspect_next(&self) -> bool {
+        self.suspects.front().and_then(|job| job.suspect.as_ref()).is_some_and(|suspect| suspect.is_next())
     }
 
     /// Whether a handler is free, and has nothing to take.
@@ -103,8 +109,9 @@ impl Backlog {
 
     /// Moves the jobs of one handler call into `jobs`. The caller then owes a [`Self::finish`].
     pub(super) fn take(&mut self, jobs: &mut Vec<Job>) -> Result<(), Wait> {
-        let count = self.next_call()?;
-        self.is_suspect_running = !self.suspects.is_empty();
+        let is_suspect_next = self.is_suspect_next();
+        let count = self.next_call(is_suspect_next)?;
+        self.is_suspect_running = is_suspect_next;
         let source = if self.is_suspect_running { &mut self.suspects } else { &mut self.ready };
         jobs.extend(source.drain(..count).inspect(|job| self.bytes -= job.weight()));
         self.running += 1;
@@ -112,11 +119,11 @@ impl Backlog {
     }
 
     /// How many jobs a handler call would get now.
-    fn next_call(&self) -> Result<usize, Wait> {
+    fn next_call(&self, is_suspect_next: bool) -> Result<usize, Wait> {
         if !self.dispatching || self.holds > 0 || self.is_suspect_running || self.running >= self.concurrency {
             return Err(Wait::ForChange);
         }
-        if !self.suspects.is_empty() {
+        if is_suspect_next {
             return if self.running == 0 { Ok(1) } else { Err(Wait::ForChange) };
         }
         let first = self.ready.front().ok_or(Wait::ForChange)?;
@@ -136,7 +143,7 @@ impl Backlog {
             return None;
         }
         let mut pauses = Vec::from_iter(self.retries.pauses());
-        match self.next_call() {
+        match self.next_call(self.is_suspect_next()) {
             Ok(_) => return None,
             Err(Wait::For(pause)) => pauses.push(pause),
             Err(Wait::ForChange) => {}

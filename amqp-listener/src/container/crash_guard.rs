@@ -1,6 +1,7 @@
 //! A crash returns the deliveries of every listener of the app, so they guard against its cost together.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -9,40 +10,63 @@ use amqp_template::{RabbitTemplate, SharedParts, is_renewal_refused};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{MutexGuard, OnceCell},
+    sync::OnceCell,
     time::{Instant, timeout},
 };
 
-use super::Container;
+use super::{Container, subscription::Status};
 
 /// Handlers wait no longer than this for the broker.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(2);
-pub(super) const RECHECK: Duration = Duration::from_millis(10);
-/// The suspect that is to go first may itself wait for a handler that is stuck.
-const LONGEST_PRECEDENCE: Duration = Duration::from_secs(60);
 const BETWEEN_CATCH_UPS: Duration = Duration::from_secs(1);
 
 /// One for each app.
 #[derive(Default)]
 pub(crate) struct CrashGuard {
     listeners: Mutex<Vec<Weak<Container>>>,
-    /// Held while a suspect runs.
-    turn: tokio::sync::Mutex<()>,
-    /// Each [`Suspect`] holds a clone.
-    suspects: Arc<()>,
-    /// So does each whose next return would be a strike.
-    at_stake: Arc<()>,
-    /// When the latest turn began, or a suspect with a strike at stake arrived.
-    last_risk: Mutex<Option<Instant>>,
+    suspects: Mutex<Suspects>,
     last_catch_up: Mutex<Option<Instant>>,
     is_renewal_refused: OnceCell<bool>,
 }
 
+#[derive(Default)]
+struct Suspects {
+    /// The numbers of those that are held, in the order that they came.
+    held: BTreeSet<u64>,
+    next_number: u64,
+    /// Since when the first has been running with no other arriving.
+    running_since: Option<Instant>,
+}
+
 /// Marks the delivery of a message that has been held in crashes, for as long as a listener has it.
-#[derive(Clone)]
 pub(crate) struct Suspect {
-    _counted: Arc<()>,
-    at_stake: Option<Arc<()>>,
+    guard: Arc<CrashGuard>,
+    pub(super) number: u64,
+}
+
+impl Suspect {
+    /// The suspects of an app run one at a time, in the order that they came.
+    pub(super) fn is_next(&self) -> bool {
+        self.guard.suspects.lock().held.first() == Some(&self.number)
+    }
+
+    /// Call it before the handler. Suspects that are still on their way would get a strike for this one's crash.
+    pub(super) async fn prepare_to_run(&self) {
+        self.guard.catch_up().await;
+        self.guard.suspects.lock().running_since = Some(Instant::now());
+    }
+}
+
+impl Drop for Suspect {
+    fn drop(&mut self) {
+        let mut suspects = self.guard.suspects.lock();
+        if suspects.held.first() == Some(&self.number) {
+            suspects.running_since = None;
+        }
+        suspects.held.remove(&self.number);
+        drop(suspects);
+        self.guard.listeners().iter().for_each(|listener| listener.wake_all_workers());
+    }
 }
 
 /// No handler of these listeners starts until it is dropped.
@@ -75,34 +99,21 @@ impl CrashGuard {
         self.listeners.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn new_suspect(&self, is_at_stake: bool) -> Suspect {
-        if is_at_stake {
-            *self.last_risk.lock() = Some(Instant::now());
-        }
-        Suspect { _counted: self.suspects.clone(), at_stake: is_at_stake.then(|| self.at_stake.clone()) }
-    }
-
-    /// Waits until a suspect may run. One with a strike at stake goes first, so that no other can earn it that strike.
-    pub(super) async fn take_turn(&self, suspect: &Suspect) -> MutexGuard<'_, ()> {
-        let others_go_first = async {
-            while suspect.at_stake.is_none() && Arc::strong_count(&self.at_stake) > 1 {
-                tokio::time::sleep(RECHECK).await;
-            }
-        };
-        let _ = timeout(LONGEST_PRECEDENCE, others_go_first).await;
-        let turn = self.turn.lock().await;
-        *self.last_risk.lock() = Some(Instant::now());
-        // Those that are still on their way would be blamed for its crash too.
-        self.catch_up().await;
-        turn
+    pub(super) fn new_suspect(self: &Arc<Self>) -> Arc<Suspect> {
+        let mut suspects = self.suspects.lock();
+        let number = suspects.next_number;
+        suspects.next_number += 1;
+        suspects.held.insert(number);
+        suspects.running_since = suspects.running_since.map(|_| Instant::now());
+        Arc::new(Suspect { guard: self.clone(), number })
     }
 
     /// One that has been running for a while does not count. It is likely a long job, and for as long as that ran,
     /// the real culprit would be sent on to crash the other instances.
     pub(super) fn holds_a_suspect(&self) -> bool {
-        let is_running = self.turn.try_lock().is_err();
-        let is_long_job = is_running && self.last_risk.lock().is_some_and(|time| time.elapsed() > LONGEST_WAIT);
-        Arc::strong_count(&self.suspects) > 1 && !is_long_job
+        let suspects = self.suspects.lock();
+        let is_long_job = suspects.running_since.is_some_and(|time| time.elapsed() > LONGEST_WAIT);
+        !suspects.held.is_empty() && !is_long_job
     }
 
     pub(super) fn hold_all(&self) -> Hold {
@@ -110,8 +121,9 @@ impl CrashGuard {
     }
 
     /// Has every listener take in what is on its way, renew what needs it, and get its acks to the broker.
-    pub(super) async fn catch_up(&self) {
-        let listeners = self.listeners();
+    async fn catch_up(&self) {
+        let mut listeners = self.listeners();
+        listeners.retain(|listener| listener.statuses.borrow().iter().all(|status| *status == Status::Consuming));
         let _ = timeout(LONGEST_WAIT, join_all(listeners.iter().map(|listener| listener.probe()))).await;
     }
 
@@ -125,6 +137,7 @@ impl CrashGuard {
         let (guard, hold) = (self.clone(), Hold::on(vec![listener.clone()]));
         tokio::spawn(async move {
             guard.catch_up().await;
+            *guard.last_catch_up.lock() = Some(Instant::now());
             drop(hold);
         });
     }

@@ -112,6 +112,7 @@ pub(crate) struct Receipt {
 
 /// What the parts of one batch message share.
 struct Parts {
+    count: usize,
     unsettled: usize,
     gravest: Settlement,
     copied: bool,
@@ -125,7 +126,8 @@ impl Receipt {
     /// One receipt for each part. The delivery is settled when all are.
     pub(super) fn split(self: Arc<Self>, count: usize) -> impl Iterator<Item = Arc<Self>> {
         self.settled.store(count > 0, Ordering::Relaxed);
-        let parts = Some(Arc::new(Mutex::new(Parts { unsettled: count, gravest: Settlement::Ack, copied: false })));
+        let parts =
+            Some(Arc::new(Mutex::new(Parts { count, unsettled: count, gravest: Settlement::Ack, copied: false })));
         (0..count).map(move |_| Self::new(self.inbox.clone(), self.tag, parts.clone()))
     }
 
@@ -185,6 +187,10 @@ impl Receipt {
 
     pub(super) fn is_settled(&self) -> bool {
         self.settled.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn part_count(&self) -> usize {
+        self.parts.as_ref().map_or(1, |parts| parts.lock().count)
     }
 
     pub(super) fn is_part(&self) -> bool {

@@ -6,6 +6,8 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
+use amqp_transport::Settlement;
+
 use super::Container;
 use crate::{HandlerError, delivery::Job};
 
@@ -47,6 +49,14 @@ impl Container {
         records.push_back(Record { fingerprint, succeeded, runs: 1 });
     }
 
+    /// Acks a job whose handler has succeeded, and whose reply is safe.
+    pub(super) fn ack(&self, job: &Job) {
+        if !job.receipt.is_live() {
+            self.note_late_end(job, true);
+        }
+        job.receipt.settle(Settlement::Ack);
+    }
+
     /// The result of an earlier run of this message, if it could not be acked.
     pub(super) fn earlier_result(&self, job: &Job) -> Option<Result<(), HandlerError>> {
         let Outlasted(records) = &mut *self.outlasted.lock();
@@ -70,9 +80,18 @@ impl Container {
 
 /// Twins with no id cannot be told apart. Each run stands for one of them, so together they still run often enough.
 fn fingerprint(job: &Job) -> u64 {
+    /// What the broker or a renewal may change between two deliveries.
+    const PASSING: [&str; 7] =
+        ["x-delivery-count", "x-acquired-count", "x-delay", "x-original-", "amqp-rabbit-", "CC", "BCC"];
     let mut hasher = DefaultHasher::new();
     let properties = &job.message.properties;
-    (&job.info.queue, &job.info.routing_key, &properties.message_id, &properties.correlation_id).hash(&mut hasher);
-    job.message.body.hash(&mut hasher);
+    (&job.info.queue, &job.info.exchange, &job.info.routing_key, &job.message.body).hash(&mut hasher);
+    (&properties.message_id, &properties.correlation_id, &properties.reply_to).hash(&mut hasher);
+    (&properties.kind, &properties.app_id, &properties.timestamp).hash(&mut hasher);
+    for (name, value) in &properties.headers {
+        if !PASSING.iter().any(|passing| name.starts_with(passing)) {
+            (name, value.to_json().to_string()).hash(&mut hasher);
+        }
+    }
     hasher.finish()
 }

@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use amqp_core::{Message, time::Backoff};
 use amqp_template::{PendingSend, SendBuilder, SendError};
-use amqp_transport::Settlement;
 use tracing::Instrument;
 use uuid::Uuid;
 
@@ -49,7 +48,7 @@ impl Container {
                 );
             }
             if acks {
-                job.receipt.settle(Settlement::Ack);
+                self.ack(&job);
             }
             return;
         };
@@ -93,7 +92,7 @@ impl Container {
             }
         }
         if acks {
-            job.receipt.settle(Settlement::Ack);
+            self.ack(&job);
         }
     }
 

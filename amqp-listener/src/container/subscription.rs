@@ -195,7 +195,7 @@ impl Subscription {
 
 impl Container {
     /// Runs `work`, and cancels it `grace` after the listener is paused or stopped.
-    pub(super) async fn unless_halted<T>(&self, grace: Duration, work: impl Future<Output = T>) -> Option<T> {
+    async fn unless_halted<T>(&self, grace: Duration, work: impl Future<Output = T>) -> Option<T> {
         let halted = async {
             self.phase_when(|phase| phase != Phase::Running).await;
             if !grace.is_zero() {

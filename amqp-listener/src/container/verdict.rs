@@ -54,12 +54,9 @@ impl Container {
     }
 
     async fn succeed(self: &Arc<Self>, job: Job, reply: Option<Box<Message>>) -> Conclusion {
-        if !job.receipt.is_live() {
-            self.note_late_end(&job, true);
-        }
         match reply {
             Some(reply) => Box::pin(self.reply(job, *reply, true)).await,
-            None => job.receipt.settle(Settlement::Ack),
+            None => self.ack(&job),
         }
         Conclusion::Succeeded
     }

@@ -199,7 +199,7 @@ impl Window {
         // Sizes vary, so a window is cut for its bytes only when it is well over the budget.
         let is_too_heavy = self.size / 2 >= bounds.most;
         let is_too_wide = self.size > load.bounds.most || is_too_heavy;
-        let was_asked_wider = self.is_eager && self.size < load.bounds.most && fitting == load.bounds.most;
+        let was_asked_wider = self.is_eager && self.size < fitting && fitting == load.bounds.most && !self.has_suspect;
         if self.size < bounds.least || is_too_wide || was_asked_wider {
             return Change::Bound(fitting);
         }

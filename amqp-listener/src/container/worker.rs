@@ -98,17 +98,11 @@ impl Worker {
         }
     }
 
-    /// Runs a job that has been held in crashes, while no other such job of the app does.
-    async fn run_suspect(&mut self, suspect: Suspect) -> bool {
-        let container = self.container.clone();
-        let Some(_turn) = container.unless_halted(Duration::ZERO, container.crash_guard.take_turn(&suspect)).await
-        else {
-            self.jobs.clear();
-            return false;
-        };
+    async fn run_suspect(&mut self, suspect: Arc<Suspect>) -> bool {
+        suspect.prepare_to_run().await;
         let receipt = Arc::downgrade(&self.jobs[0].receipt);
         let succeeded = self.run_attempts(Instant::now()).await;
-        container.await_acquittal(receipt).await;
+        self.container.await_ack(receipt).await;
         succeeded
     }
 
@@ -190,11 +184,11 @@ impl Container {
 
     /// Waits until the broker has the ack of a job that ran alone. If the next job crashed the process before that,
     /// this one would get the strike.
-    async fn await_acquittal(&self, receipt: Weak<Receipt>) {
+    async fn await_ack(&self, receipt: Weak<Receipt>) {
         let settled_at_the_broker = async {
             // A reply or a token may still be out.
             while receipt.upgrade().is_some_and(|receipt| !receipt.is_settled()) {
-                tokio::time::sleep(crash_guard::RECHECK).await;
+                tokio::time::sleep(Duration::from_millis(10)).await;
             }
             // A probe writes the acks, and makes a round trip behind them.
             self.probe().await;

@@ -21,7 +21,7 @@ pub(in crate::container) struct Packed {
     pub(in crate::container) incoming: Incoming,
     pub(in crate::container) history: History,
     pub(in crate::container) arrival: Arrival,
-    pub(in crate::container) suspect: Option<Suspect>,
+    pub(in crate::container) suspect: Option<Arc<Suspect>>,
     pub(in crate::container) receipt: Arc<Receipt>,
 }
 
@@ -90,7 +90,7 @@ impl Session {
             guard.catch_up_before_they_run(&self.container);
         }
         let arrival = Arrival::judge(history, subscription.has_lost_channel, || guard.holds_a_suspect());
-        let suspect = (arrival == Arrival::RunAlone).then(|| guard.new_suspect(history.returns > 0));
+        let suspect = (arrival == Arrival::RunAlone).then(|| guard.new_suspect());
         self.packed.push_back(Packed { incoming, history, arrival, suspect, receipt: self.ledger.receive(tag) });
     }
 

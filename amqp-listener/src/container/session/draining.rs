@@ -1,12 +1,12 @@
 //! Ending a consumer without losing or reordering what it holds: for a pause, a stop or a new start.
 
-use std::sync::atomic::Ordering;
+use std::{collections::BTreeMap, sync::atomic::Ordering};
 
 use amqp_core::BrokerError;
 use amqp_transport::Settlement;
 use tokio::time::Instant;
 
-use super::{Session, giving_back::HandBack};
+use super::{Session, arrivals::arrived, giving_back::ReturnBy};
 use crate::{
     container::{
         Phase,
@@ -46,17 +46,18 @@ impl Written {
 impl Session {
     /// Stops deliveries, and waits for those that handlers have started on.
     pub(super) async fn drain(&mut self, subscription: &mut Subscription) -> Result<Drained, BrokerError> {
-        let mut waiting = self.container.withdraw(&self.ledger);
+        let mut waiting =
+            if self.must_hand_back { self.withdraw_unstarted() } else { self.container.withdraw(&self.ledger) };
         let keeps_place = self.keeps_place(&waiting, subscription).await;
         if !keeps_place {
             self.cancel().await?;
         }
         self.written = Written::default();
 
-        let how = if keeps_place { HandBack::ByClosing } else { self.choose_hand_back(&waiting, subscription).await };
+        let how = if keeps_place { ReturnBy::Close } else { self.choose_hand_back(&waiting, subscription).await };
         // Whole messages are kept at hand, in case the listener is resumed. A part's fate hangs on its neighbours'.
         let can_resume = !self.must_hand_back && !waiting.iter().any(|job| job.receipt.is_part());
-        if how == HandBack::AtOnce || !can_resume {
+        if how == ReturnBy::Nack || !can_resume {
             waiting.clear();
             self.release_arrived(subscription);
         }
@@ -64,6 +65,11 @@ impl Session {
         let mut phase = self.container.phase.subscribe();
         self.ledger.tell_of_each_settlement();
         loop {
+            let is_running = *phase.borrow_and_update() == Phase::Running;
+            if !is_running {
+                // What is left of a batch message, or has come back from a token, will not run now.
+                drop(self.container.withdraw(&self.ledger));
+            }
             self.collect_settlements();
             // An ack would bring the consumer that keeps its place another delivery, only to be returned.
             if !keeps_place {
@@ -71,11 +77,11 @@ impl Session {
             }
             self.leaving = waiting.len() + self.packed.len() + self.returns.pending_count() + self.left_to_close;
             self.count_in_flight();
-            let is_running = *phase.borrow_and_update() == Phase::Running;
             // A listener that is to go on must not wait for what may never end.
             let not_awaited = if is_running { self.ledger.inbox.left_open() } else { 0 };
             let is_done = self.leaving + not_awaited + self.ledger.unwritten_count() >= self.in_flight;
-            let is_in_order = how == HandBack::AtOnce || (can_resume && self.left_to_close == 0);
+            let is_all_at_hand = can_resume && self.left_to_close + self.returns.pending_count() == 0;
+            let is_in_order = how == ReturnBy::Nack || is_all_at_hand;
             if is_running && is_in_order {
                 self.resume(waiting, keeps_place, subscription).await?;
                 return Ok(Drained::Resumed);
@@ -117,6 +123,17 @@ impl Session {
         self.facts.may_be_quorum()
     }
 
+    /// Leaves the rest of a batch message that handlers have begun, since all its parts would come again.
+    pub(super) fn withdraw_unstarted(&self) -> Vec<Job> {
+        let jobs = self.container.withdraw(&self.ledger);
+        let mut waiting_parts = BTreeMap::<u64, usize>::new();
+        jobs.iter().for_each(|job| *waiting_parts.entry(job.receipt.tag()).or_default() += 1);
+        let is_unstarted = |job: &Job| waiting_parts[&job.receipt.tag()] == job.receipt.part_count();
+        let (unstarted, started) = jobs.into_iter().partition(is_unstarted);
+        self.container.enqueue(started);
+        unstarted
+    }
+
     fn has_handler_at_work(&self, waiting: &[Job]) -> bool {
         let is_with_handler = waiting.len() + self.packed.len() + self.ledger.unwritten_count() < self.in_flight;
         is_with_handler || waiting.iter().any(|job| job.receipt.is_part())
@@ -130,16 +147,16 @@ impl Session {
         self.consumer.cancel().await
     }
 
-    async fn choose_hand_back(&mut self, waiting: &[Job], subscription: &mut Subscription) -> HandBack {
+    async fn choose_hand_back(&mut self, waiting: &[Job], subscription: &mut Subscription) -> ReturnBy {
         self.receive_arrived(subscription);
         if !self.is_ordered() {
-            return HandBack::AtOnce;
+            return ReturnBy::Nack;
         }
         // The type matters only if something would have to wait for a handler to end.
         if waiting.len() + self.packed.len() > 0 && self.has_handler_at_work(waiting) {
             self.learn_queue_type().await;
         }
-        if self.facts.may_be_quorum() { HandBack::ByClosing } else { HandBack::AtOnce }
+        if self.facts.may_be_quorum() { ReturnBy::Close } else { ReturnBy::Nack }
     }
 
     /// Lets go of all that has arrived and is not unpacked.
@@ -148,7 +165,7 @@ impl Session {
         self.packed.clear();
     }
 
-    async fn settle_all(&mut self, how: HandBack) {
+    async fn settle_all(&mut self, how: ReturnBy) {
         self.write_settlements();
         self.give_back_all(how).await;
         self.write_settlements();
@@ -190,16 +207,21 @@ impl Session {
         self.release_arrived(subscription);
         self.collect_settlements();
         self.returns.give_up_on_open(Instant::now());
-        self.give_back_all(HandBack::ByClosing).await;
+        self.give_back_all(ReturnBy::Close).await;
         self.write_settlements();
 
         if self.written.may_be_held_back && self.facts.may_be_quorum() {
             // A consume is answered by the queue itself, and the channel sends on all that it has held back by then.
             let barrier = self.new_consumer(1, subscription).await?;
-            let _old = std::mem::replace(&mut self.consumer, barrier);
+            let mut old = std::mem::replace(&mut self.consumer, barrier);
             self.cancel().await?;
+            // The ledger has to know every delivery, or a multiple ack could cover one that nobody has read.
+            let mut deliveries = arrived(&mut self.consumer);
+            deliveries.extend(arrived(&mut old));
+            deliveries.sort_by_key(|delivery| delivery.tag);
+            deliveries.into_iter().for_each(|delivery| self.receive(delivery, subscription));
             self.release_arrived(subscription);
-            self.settle_all(HandBack::ByClosing).await;
+            self.settle_all(ReturnBy::Close).await;
             self.channel.close().await?;
         }
         Ok(())

@@ -19,10 +19,10 @@ const LONGEST_RENEWAL: Duration = Duration::from_secs(5);
 
 /// How deliveries that no handler has failed on go back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum HandBack {
-    AtOnce,
+pub(super) enum ReturnBy {
+    Nack,
     /// They stay unsettled until the channel closes. Only that keeps their order on a quorum queue.
-    ByClosing,
+    Close,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,9 +35,9 @@ enum NotRenewed {
 
 impl Session {
     /// Gives back all that is to go back, as the consumer ends. The settlements still have to be written.
-    pub(super) async fn give_back_all(&mut self, how: HandBack) {
+    pub(super) async fn give_back_all(&mut self, how: ReturnBy) {
         for (it, _not_renewed) in self.prepare_returns(None).await {
-            if it.settlement == Settlement::HandBack && how == HandBack::ByClosing {
+            if it.settlement == Settlement::HandBack && how == ReturnBy::Close {
                 self.left_to_close += 1;
             } else {
                 self.ledger.decide(it.tag, it.settlement);
@@ -102,7 +102,7 @@ impl Session {
             // A parking queue can take what a full queue cannot, and running it might be the end of it.
             let is_last_chance = packed.history.returns >= LOWEST_LIMIT && matches!(failure, NotRenewed::QueueIsFull);
             packed.arrival = if is_last_chance || strikes >= MOST_STRIKES { Arrival::Park } else { Arrival::RunAlone };
-            packed.suspect = (packed.arrival == Arrival::RunAlone).then(|| container.crash_guard.new_suspect(true));
+            packed.suspect = (packed.arrival == Arrival::RunAlone).then(|| container.crash_guard.new_suspect());
             self.packed.push_back(packed);
             subscription.note_failed_renewal(failure.to_string());
         }

@@ -43,6 +43,8 @@ pub(super) struct Prepared {
 pub(super) struct Session {
     container: Arc<Container>,
     queue: Arc<str>,
+    /// The position of its queue among the listener's.
+    index: usize,
     pub(super) connection: Connection,
     /// It comes before the consumer so that it is dropped first. A cancel would let a standby start too early.
     channel: Channel,
@@ -71,7 +73,7 @@ pub(super) struct Session {
     in_flight: usize,
     /// How many of those only wait for the end of a drain, to go back.
     leaving: usize,
-    /// This session's share of the listener's count.
+    /// This session's share of the listener's count: `in_flight` less `leaving`.
     reported: usize,
     probe: Probe,
 }
@@ -139,6 +141,7 @@ impl Prepared {
         Ok(Session {
             container,
             queue: queue.into(),
+            index: subscription.index,
             connection,
             ledger: Ledger::new(Some(channel.status())),
             channel,
@@ -174,7 +177,6 @@ impl Session {
             Err(BrokerError::Cancelled) => self.ledger.note_time_out(false),
             _ => {}
         }
-        subscription.resume_at(self.stream.as_ref().and_then(StreamCursor::resume_at));
         let closing = self.channel.close();
         drop(self);
         let _ = closing.await;
@@ -259,6 +261,9 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        if let Some(offset) = self.stream.as_ref().and_then(StreamCursor::resume_at) {
+            self.container.stream_offsets.lock()[self.index] = Some(offset.into());
+        }
         self.release_waiting();
         self.container.count_in_flight(self.reported, 0);
     }

@@ -5,7 +5,7 @@
 
 use amqp_core::BrokerError;
 
-use super::{Session, giving_back::HandBack};
+use super::{Session, giving_back::ReturnBy};
 use crate::container::{
     Phase,
     subscription::{Status, Subscription},
@@ -23,7 +23,7 @@ impl Session {
             self.release_waiting();
             // The commit of a running handler's ack brings the others again, to be handed back once more.
             self.write_settlements();
-            self.give_back_all(HandBack::AtOnce).await;
+            self.give_back_all(ReturnBy::Nack).await;
             self.write_uncommitted();
             subscription.report(Status::Idle);
             tokio::select! {

@@ -31,13 +31,14 @@ impl Session {
         subscription: &mut Subscription,
     ) -> Result<Next, BrokerError> {
         let Some(size) = change.size() else { return Ok(Next::GoOn) };
-        if self.container.plan.exclusive && self.facts.may_vanish() {
-            // It can have neither two consumers nor none.
+        if self.has_fixed_window() {
             return Ok(Next::GoOn);
         }
         if self.is_the_active_one() && !self.has_no_work_left() {
             let can_reopen = self.can_close_channel() && !subscription.window.cannot_renew();
-            if matches!(change, Change::Bound(_)) && can_reopen {
+            // A new channel waits for the slowest handler, and returns all that waits. Only these are worth that.
+            let is_needed = subscription.window.size < self.container.concurrency() || !self.packed.is_empty();
+            if matches!(change, Change::Bound(_)) && is_needed && can_reopen {
                 self.must_hand_back = true;
                 return Ok(Next::Drain);
             }
@@ -83,10 +84,10 @@ impl Session {
     /// If jobs have waited too long for a handler, gives them to whoever is free, before the broker takes them back.
     pub(super) async fn hand_back_overdue(&mut self, subscription: &mut Subscription) -> Result<Next, BrokerError> {
         let plan = &self.container.plan;
-        let limit = plan.max_wait + plan.batch.map_or(Duration::ZERO, |(_, wait)| wait);
+        let limit = plan.max_wait.saturating_add(plan.batch.map_or(Duration::ZERO, |(_, wait)| wait));
         let is_overdue = self.container.backlog.lock().longest_wait(&self.ledger) > limit;
         let may_need_close = self.is_the_active_one() || (self.is_ordered() && self.facts.may_be_quorum());
-        if !is_overdue || (may_need_close && !self.can_close_channel()) {
+        if !is_overdue || self.has_fixed_window() || (may_need_close && !self.can_close_channel()) {
             return Ok(Next::GoOn);
         }
         let Some(size) = subscription.window.note_overdue(&self.load(subscription)) else { return Ok(Next::GoOn) };
@@ -94,21 +95,24 @@ impl Session {
 
         self.learn_queue_type().await;
         if self.facts.may_vanish() && self.facts.single_active != Some(true) {
-            if self.container.plan.exclusive {
-                return Ok(Next::GoOn);
-            }
             // The new consumer's first deliveries go back too, or they would overtake the rest.
             let _held = Hold::on(vec![self.container.clone()]);
             if self.replace_consumer(size, false, subscription).await? {
                 self.await_deliveries().await?;
                 let deliveries = arrived(&mut self.consumer);
                 self.admit(deliveries, subscription).await;
-                self.release_waiting();
+                self.packed.clear();
+                drop(self.withdraw_unstarted());
                 return Ok(Next::GoOn);
             }
         }
         self.must_hand_back = true;
         Ok(Next::Drain)
+    }
+
+    /// An exclusive consumer of a queue that may be deleted with it can have neither a second consumer nor a gap.
+    fn has_fixed_window(&self) -> bool {
+        self.container.plan.exclusive && self.facts.may_vanish()
     }
 
     /// Whether every delivery is either done with, or waits for something other than a handler.

@@ -94,3 +94,20 @@ async fn the_prefetch_comes_back_when_handlers_are_quick_again(rabbit: Rabbit, b
     .await;
     finish(&rabbit, app).await
 }
+
+#[rabbit_test]
+async fn a_batch_message_that_handlers_have_begun_is_not_handed_back(rabbit: Rabbit) -> anyhow::Result<()> {
+    let (listener, mut puppet) = loose_puppet();
+    rabbit.admin().declare(QueueBuilder::durable(WORK).classic()).await?;
+    for first in [0, 3, 6] {
+        rabbit.template().convert_and_send_batch("", WORK, first..first + 3).await?;
+    }
+    let listener = listener.declare_queue(QueueBuilder::durable(WORK).classic());
+    let app = start(&rabbit, listener.prefetch(10).max_wait(60 * MS)).await?;
+    assert_eq!(puppet.pass(1).await, [0]);
+    let slow = puppet.next().await;
+    until_depth(&rabbit, WORK, 1).await;
+    drop(slow);
+    assert_eq!(puppet.pass(7).await, Vec::from_iter(2..9));
+    finish(&rabbit, app).await
+}

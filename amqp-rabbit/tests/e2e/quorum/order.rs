@@ -55,3 +55,23 @@ async fn a_standby_gets_nothing_though_another_team_declared_the_queue(rabbit: R
     }
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_resume_does_not_pass_a_message_that_the_pause_took_from_its_retry(rabbit: Rabbit) -> anyhow::Result<()> {
+    let (listener, mut puppet) = loose_puppet();
+    let listener = listener.declare_queue(strict_queue().single_active_consumer()).concurrency(2);
+    let listener = listener.retry(RetryPolicy::attempts(2).backoff(HOUR, 1.0, HOUR));
+    let app = start(&rabbit, listener.ordered_by(|Payload(number): Payload<u32>| number / 10)).await?;
+    send(&rabbit, [20]).await;
+    let other_key = puppet.next().await;
+    send(&rabbit, [10, 11]).await;
+    puppet.fail(1).await;
+    until_in_flight(&app, 3).await;
+
+    handle(&app).pause().await;
+    until_in_flight(&app, 1).await;
+    handle(&app).resume().await?;
+    drop(other_key);
+    assert_eq!(puppet.pass(2).await, [10, 11]);
+    finish(&rabbit, app).await
+}
