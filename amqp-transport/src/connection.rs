@@ -59,6 +59,11 @@ impl Connection {
         self.0.control.update_secret(secret)
     }
 
+    /// The first number of the broker's version, if it has given one.
+    pub fn major_version(&self) -> Option<u32> {
+        self.driver().with(|state| state.machine.major_version)
+    }
+
     /// Whether it has not ended.
     pub fn is_open(&self) -> bool {
         self.driver().status.borrow().end.is_none()

@@ -29,6 +29,7 @@ pub(crate) mod method {
 
     pub(crate) const CONNECTION_CLOSE: u32 = id(10, 50);
     pub(crate) const CONNECTION_CLOSE_OK: u32 = id(10, 51);
+    pub(crate) const CONNECTION_START: u32 = id(10, 10);
     pub(crate) const CONNECTION_BLOCKED: u32 = id(10, 60);
     pub(crate) const CONNECTION_UNBLOCKED: u32 = id(10, 61);
     pub(crate) const CHANNEL_OPEN: u32 = id(20, 10);

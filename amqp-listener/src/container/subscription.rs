@@ -67,8 +67,14 @@ impl Subscription {
         arguments
     }
 
-    pub(super) async fn consume(&self, channel: &Channel) -> Result<Consumer, BrokerError> {
-        let arguments = encode_table(&self.arguments()).map_err(BrokerError::Invalid)?;
+    /// With `outranks_standbys`, its priority is one above that of the listener's other instances.
+    pub(super) async fn consume(&self, channel: &Channel, outranks_standbys: bool) -> Result<Consumer, BrokerError> {
+        let mut arguments = self.arguments();
+        if outranks_standbys {
+            let priority = arguments.get("x-priority").and_then(Value::as_i64).unwrap_or(0);
+            arguments.insert("x-priority", priority.saturating_add(1));
+        }
+        let arguments = encode_table(&arguments).map_err(BrokerError::Invalid)?;
         let options = ConsumeOptions { no_ack: false, exclusive: self.container.plan.exclusive, arguments };
         channel.consume(self.queue(), &options).await
     }

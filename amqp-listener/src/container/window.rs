@@ -136,6 +136,13 @@ impl Window {
         self.size
     }
 
+    /// Keeps even an eager window small until a message has come that was never returned.
+    pub(super) fn look_first(&mut self, bounds: Bounds) -> u16 {
+        self.has_suspect = true;
+        self.size = self.allowed(bounds).least;
+        self.size
+    }
+
     /// The size for a consumer that starts after deliveries have gone back.
     pub(super) fn first_size(&self, bounds: Bounds) -> u16 {
         let bounds = self.allowed(bounds);

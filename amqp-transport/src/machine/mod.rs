@@ -67,6 +67,7 @@ pub(crate) struct Machine {
     frame_max: usize,
     liveness: Liveness,
     blocked: Option<String>,
+    pub(crate) major_version: Option<u32>,
     /// Control has sent the connection's close. The broker ignores all that follows it.
     closing: bool,
     /// Why the connection ended. The first reason stands.
@@ -89,6 +90,7 @@ impl Machine {
             frame_max: LEAST_FRAME_MAX,
             liveness: Liveness::new(now),
             blocked: None,
+            major_version: None,
             closing: false,
             end: None,
             changes: Vec::new(),

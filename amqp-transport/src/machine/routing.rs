@@ -75,6 +75,7 @@ impl Machine {
                 return Ok(());
             }
             Some(method::CONNECTION_CLOSE_OK) => self.cut(BrokerError::Closed),
+            Some(method::CONNECTION_START) => self.major_version = major_version(frame),
             Some(method::CONNECTION_BLOCKED) => {
                 self.blocked = Some(take_text(&mut fields(start, frame))?);
                 self.note(Change::Status);
@@ -218,4 +219,12 @@ impl Machine {
 /// What follows the method id in a whole method frame.
 fn fields(start: FrameStart, frame: &[u8]) -> &[u8] {
     &start.payload(frame)[size_of::<u32>()..]
+}
+
+/// Finds the entry `version` among the server's properties, which lapin does not pass on.
+fn major_version(start: &[u8]) -> Option<u32> {
+    const KEY_AND_TYPE: &[u8] = b"\x07versionS";
+    let key = start.windows(KEY_AND_TYPE.len()).position(|bytes| bytes == KEY_AND_TYPE)?;
+    let text = start.get(key + KEY_AND_TYPE.len() + size_of::<u32>()..)?;
+    str::from_utf8(text.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
 }

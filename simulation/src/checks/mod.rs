@@ -83,8 +83,8 @@ impl Evidence<'_> {
     fn too_much_memory(&self) -> Option<Failure> {
         // Such a listener has to choose its prefetch before it has seen a message.
         let queue = &self.scenario.queues[0];
-        let may_be_single_active = queue.has_single_active_consumer || !queue.is_declared_by_app;
-        let starts_wide = queue.style == Style::Batch || (queue.style == Style::OrderedByKey && may_be_single_active);
+        let has_fixed_window = queue.style == Style::OrderedByKey && queue.has_single_active_consumer;
+        let starts_wide = queue.style == Style::Batch || has_fixed_window;
         if self.scenario.setting.theme != Theme::HugeMessages || starts_wide {
             return None;
         }

@@ -69,8 +69,13 @@ impl Session {
             let load = self.load(subscription);
             let mut change = subscription.window.review(&load, now);
             if self.can_resize(change, load.is_full) {
+                let before = (self.consumer_first_tag, self.facts.single_active);
                 if Box::pin(self.resize(change, subscription)).await? == Next::Drain {
                     return Ok(Next::Drain);
+                }
+                if before != (self.consumer_first_tag, self.facts.single_active) {
+                    // The new window may be full already, and nothing else would tell of that.
+                    continue;
                 }
                 change = Change::Keep;
             }

@@ -195,12 +195,7 @@ impl Session {
         has_consumer: bool,
         subscription: &mut Subscription,
     ) -> Result<(), BrokerError> {
-        // With all handled and no credit left, a cancel cannot put anything out of order, and spares a return.
-        self.collect_settlements();
-        let is_all_handled = self.ledger.unwritten_count() == self.in_flight;
-        if has_consumer && is_all_handled && self.is_full(subscription.window.size) {
-            self.consumer.cancel().await?;
-        } else if has_consumer && self.facts.may_be_quorum() {
+        if has_consumer && self.facts.may_be_quorum() {
             self.await_deliveries().await?;
         }
         drop(waiting);
@@ -208,6 +203,12 @@ impl Session {
         self.collect_settlements();
         self.returns.give_up_on_open(Instant::now());
         self.give_back_all(ReturnBy::Close).await;
+        // The acks would bring more deliveries, which the close would return unseen. With nothing to go back and no
+        // credit left, a cancel prevents that, and cannot put anything out of order.
+        let is_all_settled = self.ledger.unwritten_count() == self.in_flight;
+        if has_consumer && is_all_settled && self.is_full(subscription.window.size) {
+            self.consumer.cancel().await?;
+        }
         self.write_settlements();
 
         if self.written.may_be_held_back && self.facts.may_be_quorum() {

@@ -96,7 +96,17 @@ impl Prepared {
             facts.queue_type = Some(QueueType::Stream);
         }
 
+        if facts.single_active == Some(true) {
+            facts.note_type(connections.queue_type(subscription.queue()).await?, &connection);
+        }
+        let channel = connection.channel().await?;
         let mut starts_wide = facts.needs_wide_start(plan);
+        let mut looks_first = false;
+        if starts_wide && facts.may_be_quorum() && channel.count_queue(subscription.queue()).await?.messages > 0 {
+            // What waits may have been returned before, and a wide window would put all of it at risk again.
+            facts.note_type(connections.queue_type(subscription.queue()).await?, &connection);
+            looks_first = facts.may_be_quorum() && (facts.single_active != Some(true) || facts.has_ranked_standbys);
+        }
         let takes_several = starts_wide || container.bounds().least > 1;
         if takes_several && facts.may_be_quorum() && container.crash_guard.is_renewal_refused(&plan.template).await {
             facts.queue_type = Some(connections.queue_type(subscription.queue()).await?);
@@ -107,8 +117,10 @@ impl Prepared {
             }
         }
 
-        let channel = connection.channel().await?;
-        let prefetch = subscription.window.open(container.bounds(), starts_wide);
+        let mut prefetch = subscription.window.open(container.bounds(), starts_wide);
+        if looks_first {
+            prefetch = subscription.window.look_first(container.bounds());
+        }
         let asked_at = Instant::now();
         channel.set_prefetch(prefetch).await?;
         Ok(Self { connection, channel, facts, round_trip: asked_at.elapsed().min(LONGEST_ROUND_TRIP) })
@@ -126,7 +138,7 @@ impl Prepared {
             Ok(is_unknown && channel.count_queue(queue).await?.consumers == 0)
         };
         let (consumer, looks_like_stream) =
-            futures::future::try_join(subscription.consume(&channel), looks_like_stream).await?;
+            futures::future::try_join(subscription.consume(&channel, false), looks_like_stream).await?;
         if looks_like_stream {
             facts.queue_type = Some(container.plan.template.connections().queue_type(queue).await?);
         }
@@ -211,8 +223,12 @@ impl Session {
 
     /// Asks the broker for the queue's type, unless that is known.
     async fn learn_queue_type(&mut self) {
-        if self.facts.queue_type.is_none() {
-            self.facts.queue_type = self.container.plan.template.connections().queue_type(&self.queue).await.ok();
+        let queue_type = match self.facts.queue_type {
+            None => self.container.plan.template.connections().queue_type(&self.queue).await,
+            Some(known) => Ok(known),
+        };
+        if let Ok(queue_type) = queue_type {
+            self.facts.note_type(queue_type, &self.connection);
         }
     }
 

@@ -34,7 +34,10 @@ impl Session {
         if self.has_fixed_window() {
             return Ok(Next::GoOn);
         }
-        if self.is_the_active_one() && !self.has_no_work_left() {
+        if self.facts.single_active == Some(true) {
+            self.learn_queue_type().await;
+        }
+        if self.would_give_way() && !self.has_no_work_left() {
             let can_reopen = self.can_close_channel() && !subscription.window.cannot_renew();
             // A new channel waits for the slowest handler, and returns all that waits. Only these are worth that.
             let is_needed = subscription.window.size < self.container.concurrency() || !self.packed.is_empty();
@@ -56,11 +59,11 @@ impl Session {
 
     async fn is_worth_fitting(&mut self, subscription: &mut Subscription) -> Result<bool, BrokerError> {
         // A lone message can fill the first window. That any wider one is full shows a demand.
-        if !self.is_the_active_one() && subscription.window.size > self.container.bounds().least {
+        if !self.would_give_way() && subscription.window.size > self.container.bounds().least {
             return Ok(true);
         }
         let has_backlog = self.stream.is_some() || self.channel.count_queue(&self.queue).await?.messages > 0;
-        if self.is_the_active_one() {
+        if self.would_give_way() {
             subscription.window.postpone_fit(Instant::now() + LASTING_BACKLOG);
             let had_backlog = std::mem::replace(&mut self.had_backlog, has_backlog);
             return Ok(had_backlog && has_backlog);
@@ -110,6 +113,11 @@ impl Session {
         Ok(Next::Drain)
     }
 
+    /// Whether replacing the consumer would put another instance in charge.
+    fn would_give_way(&self) -> bool {
+        self.is_the_active_one() && !self.facts.has_ranked_standbys
+    }
+
     /// An exclusive consumer of a queue that may be deleted with it can have neither a second consumer nor a gap.
     fn has_fixed_window(&self) -> bool {
         self.container.plan.exclusive && self.facts.may_vanish()
@@ -149,7 +157,9 @@ impl Session {
             return Ok(true);
         }
 
-        let mut new = self.new_consumer(size, subscription).await?;
+        let outranks_standbys = self.facts.single_active == Some(true) && self.facts.has_ranked_standbys;
+        let consume = subscription.consume(&self.channel, outranks_standbys);
+        let ((), mut new) = try_join(self.channel.set_prefetch(size), consume).await?;
         let mut deliveries = arrived(&mut new);
         let mut is_safe = self.facts.single_active.is_some();
         if !is_safe {
@@ -190,7 +200,8 @@ impl Session {
     }
 
     pub(super) async fn new_consumer(&self, size: u16, subscription: &Subscription) -> Result<Consumer, BrokerError> {
-        let ((), consumer) = try_join(self.channel.set_prefetch(size), subscription.consume(&self.channel)).await?;
+        let ((), consumer) =
+            try_join(self.channel.set_prefetch(size), subscription.consume(&self.channel, false)).await?;
         Ok(consumer)
     }
 

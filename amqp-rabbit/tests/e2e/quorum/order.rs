@@ -32,7 +32,7 @@ async fn a_message_that_a_shutdown_interrupts_comes_back_first(rabbit: Rabbit) -
     let (listener, mut puppet) = loose_puppet();
     let app = RabbitApp::new(config).listener(listener.declare_queue(strict_queue()).prefetch(20)).start().await?;
     let _interrupted = puppet.next().await;
-    until_in_flight(&app, 20).await;
+    until(async || handle(&app).health().in_flight >= 20).await;
     app.shutdown().await.expect_err("the handler is still running");
 
     let (listener, mut puppet) = loose_puppet();
@@ -59,7 +59,7 @@ async fn a_standby_gets_nothing_though_another_team_declared_the_queue(rabbit: R
 #[rabbit_test]
 async fn a_resume_does_not_pass_a_message_that_the_pause_took_from_its_retry(rabbit: Rabbit) -> anyhow::Result<()> {
     let (listener, mut puppet) = loose_puppet();
-    let listener = listener.declare_queue(strict_queue().single_active_consumer()).concurrency(2);
+    let listener = listener.declare_queue(strict_queue().single_active_consumer()).concurrency(2).prefetch(5);
     let listener = listener.retry(RetryPolicy::attempts(2).backoff(HOUR, 1.0, HOUR));
     let app = start(&rabbit, listener.ordered_by(|Payload(number): Payload<u32>| number / 10)).await?;
     send(&rabbit, [20]).await;

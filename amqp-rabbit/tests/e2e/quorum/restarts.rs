@@ -18,11 +18,12 @@ async fn restarts_with_a_wide_prefetch_lose_nothing(rabbit: Rabbit) -> anyhow::R
     declare_elsewhere(&rabbit).await;
     send(&rabbit, 0..100).await;
     let mut handled = BTreeSet::new();
-    for _ in 0..8 {
+    for restart in 0..8 {
         let (listener, mut puppet) = loose_puppet();
         let app = start(&rabbit, listener.queues(WORK).prefetch(250)).await?;
         let running = puppet.next().await;
-        until_depth(&rabbit, WORK, 0).await;
+        // Only the first takes all. The others see that messages have been returned, and take one.
+        until_depth(&rabbit, WORK, if restart == 0 { 0 } else { 99 - restart }).await;
         assert!(handled.insert(running.number));
         handle(&app).pause().await;
         drop(running);
@@ -194,4 +195,30 @@ async fn exclusive_fails_the_start_and_names_the_alternative(rabbit: Rabbit) -> 
     let error = start_error(rabbit.app().listener(loose_puppet().0.queues(WORK).exclusive(true))).await;
     assert_holds(error, "single_active_consumer()");
     Ok(())
+}
+
+#[rabbit_test]
+async fn restarts_back_to_back_return_no_message_unseen(rabbit: Rabbit) -> anyhow::Result<()> {
+    declare_elsewhere(&rabbit).await;
+    send(&rabbit, 0..30).await;
+    let mut handled = BTreeSet::new();
+    for restart in 0..20 {
+        let (listener, mut puppet) = loose_puppet();
+        // The first leaves all of them returned once.
+        let listener = listener.queues(WORK).prefetch(if restart == 0 { 30 } else { 1 });
+        let app = start(&rabbit, listener).await?;
+        until(async || restart > 0 || depth(&rabbit, WORK).await == 0).await;
+        let passing = async {
+            while let Some(call) = puppet.0.recv().await {
+                handled.insert(call.number);
+            }
+        };
+        let (stopped, ()) = tokio::join!(app.shutdown(), soon(passing));
+        stopped?;
+    }
+
+    let (listener, mut puppet) = loose_puppet();
+    let app = start(&rabbit, listener.queues(WORK)).await?;
+    pass_all(&mut puppet, handled, 30).await;
+    finish(&rabbit, app).await
 }
