@@ -32,6 +32,10 @@ impl Subscriber for ToStory {
     }
 
     fn event(&self, event: &Event<'_>) {
+        // Such a line is thinned out by a count for the whole process, so it depends on the seeds that ran before.
+        if event.metadata().fields().field("so_far").is_some() {
+            return;
+        }
         let mut text = event.metadata().level().to_string();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             _ = match field.name() {
