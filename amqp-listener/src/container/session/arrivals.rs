@@ -76,7 +76,7 @@ impl Session {
             stream.received(tag, incoming.message.properties.headers.get(STREAM_OFFSET).and_then(Value::as_i64));
         }
 
-        let history = if self.facts.may_be_quorum() { History::of(&incoming) } else { History::default() };
+        let history = if self.facts.needs_renewals() { History::of(&incoming) } else { History::default() };
         if history.returns > 0 || history.is_renewed {
             self.returns.note_counted(incoming.clone());
         }

@@ -3,7 +3,7 @@
 use amqp_core::{Queue, Value, connection::QueueType};
 use amqp_transport::Connection;
 
-use crate::listener::Plan;
+use crate::{container::returns::LOWEST_LIMIT, listener::Plan};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct QueueFacts {
@@ -42,6 +42,11 @@ impl QueueFacts {
 
     pub(super) fn may_be_quorum(&self) -> bool {
         self.queue_type.is_none_or(|queue_type| queue_type == QueueType::Quorum)
+    }
+
+    /// A limit that leaves no room for a renewal is left to the broker, if the app has given it a dead-letter exchange.
+    pub(super) fn needs_renewals(&self) -> bool {
+        self.may_be_quorum() && self.most_requeues.is_none_or(|limit| limit >= LOWEST_LIMIT)
     }
 
     /// Whether it may be deleted if it has no consumer for a moment. Only a classic queue can be.
