@@ -31,6 +31,7 @@ async fn slow_link(rabbit: &Rabbit) -> Result<Proxy> {
 async fn a_call_does_not_time_out_while_its_answer_waits_behind_deliveries(rabbit: Rabbit) -> Result<()> {
     let (direct, slow) = (connect(rabbit.config(), &["down"]).await?, slow_link(&rabbit).await?);
     let (listener, mut seen) = recorder("down");
+    let listener = listener.prefetch(10);
     let app = RabbitApp::new(slow.config().rpc_timeout(Duration::from_secs(2))).listener(listener).start().await?;
 
     direct.send_all((0..10).map(|_| direct.send("", "down", Message::new(vec![7; 20_000])))).await;
