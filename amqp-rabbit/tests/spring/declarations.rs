@@ -83,15 +83,11 @@ fn each_queue_option_is_declared_alike() {
 }
 
 #[test]
-fn a_stream_is_shared_on_rabbitmq_and_refused_by_the_bundled_broker() {
+fn a_stream_is_declared_alike() {
     with_spring(async |rabbit, spring| {
         let (command, ours) = (json!({"stream": true}), |name: &str| QueueBuilder::durable(name).stream().into());
         let declared = declare_in_both_orders((&rabbit, spring), ("queue", command), "log", ours).await;
-        if rabbit.is_bundled() {
-            assert!(declared.unwrap_err().to_string().contains("has no streams"));
-        } else {
-            assert_eq!(declared?, json!({"x-queue-type": java("string", "stream")}));
-        }
+        assert_eq!(declared?, json!({"x-queue-type": java("string", "stream")}));
         Ok(())
     });
 }
