@@ -4,9 +4,8 @@ use std::io;
 use std::ops::Deref;
 use std::thread::{self, JoinHandle};
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::oneshot;
 
-use crate::config::DEFAULT_VHOST;
 use crate::server::{self, Command, Launch, Started};
 use crate::{BrokerBuilder, BrokerHandle};
 
@@ -46,15 +45,8 @@ impl Broker {
     }
 
     pub(crate) async fn launch(options: BrokerBuilder) -> io::Result<Self> {
-        let (sender, commands) = mpsc::unbounded_channel();
+        let (handle, commands) = BrokerHandle::new(options.listen);
         let (started, report) = oneshot::channel();
-        let handle = BrokerHandle {
-            address: options.listen,
-            vhost: DEFAULT_VHOST.into(),
-            commands: sender,
-            changes: watch::Sender::default(),
-            advanced: watch::Sender::default(),
-        };
         let launch = Launch { options, commands, changes: handle.changes.clone(), started };
         let thread = thread::Builder::new().name("amqp-broker".into()).spawn(move || server::run(launch))?;
         let mut broker = Self { handle, thread: Some(thread), warnings: Vec::new() };

@@ -25,8 +25,8 @@ pub use callbacks::Confirm;
 pub use delay::MAX_DELAY;
 pub use error::{ReceiveError, RequestError, SendError};
 pub use failed::{
-    ANONYMOUS_PARKING, DeadLetter, DeadLetters, DryRun, FailedMessage, History, Replayed, is_renewal_refused,
-    parking_queue, renew,
+    ANONYMOUS_PARKING, DeadLetter, DeadLetters, DryRun, FailedMessage, History, LOWEST_LIMIT, Replayed,
+    is_renewal_refused, parking_queue, renew,
 };
 pub use pending::PendingSend;
 pub use receive::{ReceiveBuilder, read_delivery};

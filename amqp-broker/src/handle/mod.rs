@@ -62,6 +62,19 @@ pub(crate) enum Effect {
 }
 
 impl BrokerHandle {
+    /// A handle on the default virtual host, and the server's end of its commands.
+    pub(crate) fn new(address: SocketAddr) -> (Self, mpsc::UnboundedReceiver<Command>) {
+        let (commands, received) = mpsc::unbounded_channel();
+        let handle = Self {
+            address,
+            vhost: DEFAULT_VHOST.into(),
+            commands,
+            changes: watch::Sender::default(),
+            advanced: watch::Sender::default(),
+        };
+        (handle, received)
+    }
+
     /// The address that the broker listens on.
     pub fn addr(&self) -> SocketAddr {
         self.address

@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::io::{DuplexStream, duplex};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_local};
 
 use super::{Server, pass_on_panic, socket};
-use crate::config::DEFAULT_VHOST;
 use crate::{BrokerBuilder, BrokerHandle};
 
 /// What a pipe holds in each direction before its writer has to wait, as a socket's buffers would.
@@ -40,15 +39,8 @@ impl InMemoryBroker {
     }
 
     pub(crate) fn launch(options: BrokerBuilder, seed: u64) -> io::Result<Self> {
-        let (sender, commands) = mpsc::unbounded_channel();
+        let (handle, commands) = BrokerHandle::new(options.listen);
         let (arrivals, arrived) = mpsc::unbounded_channel();
-        let handle = BrokerHandle {
-            address: options.listen,
-            vhost: DEFAULT_VHOST.into(),
-            commands: sender,
-            changes: watch::Sender::default(),
-            advanced: watch::Sender::default(),
-        };
         let (server, warnings) = Server::new(options, EPOCH, seed, handle.changes.clone())?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 

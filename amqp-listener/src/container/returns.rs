@@ -11,8 +11,6 @@ use amqp_template::History;
 use amqp_transport::Settlement;
 use tokio::time::Instant;
 
-/// One more return may drop a message that has had this many.
-pub(super) const LOWEST_LIMIT: u32 = 3;
 /// A message is parked at this many strikes. Each stands for two crashes.
 pub(super) const MOST_STRIKES: u32 = 3;
 
@@ -142,6 +140,8 @@ impl Returns {
 
 #[cfg(test)]
 mod tests {
+    use amqp_template::LOWEST_LIMIT;
+
     use super::*;
 
     #[test]

@@ -16,6 +16,6 @@ pub use dead_letters::{DeadLetter, DeadLetters, DryRun, Replayed};
 pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
 pub(crate) use put_back::{Taken, nears_delivery_limit, park_near_limit};
 pub(crate) use renewal::restore_renewed;
-pub use renewal::{History, is_renewal_refused, renew};
+pub use renewal::{History, LOWEST_LIMIT, is_renewal_refused, renew};
 pub(crate) use rollback::AtRisk;
 pub(crate) use unsettled::Unsettled;

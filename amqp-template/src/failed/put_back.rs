@@ -13,19 +13,17 @@ use amqp_core::{
 use amqp_transport::{Channel, Settlement};
 
 use super::{
-    FailedMessage,
+    FailedMessage, LOWEST_LIMIT,
     copy::{DELIVERY_COUNT, ORIGINAL_EXCHANGE, record_origin, send_copy, uncounted_copy},
 };
 use crate::{RabbitTemplate, SendError, template::Inner};
 
-/// AMQP does not tell a client the limit, and a policy can lower the one that was declared.
-const LOWEST_LIMIT: i64 = 3;
 /// The pause between tries to copy a message that is kept.
 const COPY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Whether a quorum queue may drop the message if it is returned, and then once more by a crash.
 pub(crate) async fn nears_delivery_limit(connections: &Connections, message: &Message, info: &DeliveryInfo) -> bool {
-    let mut most_returns = LOWEST_LIMIT - 1;
+    let mut most_returns = i64::from(LOWEST_LIMIT - 1);
     if let Some(queue) = connections.declared_queue(&info.queue)
         && let Some(limit @ 0..) = queue.arguments.get("x-delivery-limit").and_then(|limit| limit.as_i64())
     {

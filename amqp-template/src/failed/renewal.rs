@@ -9,6 +9,10 @@ use amqp_core::{
 use super::copy::{DELIVERY_COUNT, send_copy, uncounted_copy};
 use crate::{RabbitTemplate, SendError};
 
+/// The delivery limit that is assumed. AMQP does not tell a client the real one, and a policy can lower one that was
+/// declared. One more return may drop a message that has had this many.
+pub const LOWEST_LIMIT: u32 = 3;
+
 /// A table of the five keys below. It is a stored format.
 pub(super) const RENEWALS: &str = "amqp-rabbit-renewals";
 const QUEUE: &str = "queue";

@@ -39,6 +39,12 @@ impl Session {
         self.unpack(subscription);
     }
 
+    /// Takes in all that has arrived for the consumer.
+    pub(super) async fn admit_arrived(&mut self, subscription: &mut Subscription) {
+        let deliveries = arrived(&mut self.consumer);
+        self.admit(deliveries, subscription).await;
+    }
+
     fn take_those_to_renew(&mut self) -> Vec<(Packed, u32)> {
         let mut to_renew = Vec::new();
         if self.packed.iter().any(|packed| matches!(packed.arrival, Arrival::Renew { .. })) {

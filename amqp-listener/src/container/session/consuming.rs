@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use super::{
     Session, StreamCursor,
     ack_timer::{self, AckTimer},
-    arrivals::arrived,
     resizing::Next,
 };
 use crate::container::{
@@ -165,8 +164,7 @@ impl Session {
         }
         self.write_settlements();
         let counts = self.await_deliveries().await?;
-        let deliveries = arrived(&mut self.consumer);
-        self.admit(deliveries, subscription).await;
+        self.admit_arrived(subscription).await;
 
         // A stream keeps the messages that have been read.
         let is_queue_empty = counts.messages == 0 || self.stream.is_some();

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use amqp_core::{BrokerError, wire::Incoming};
-use amqp_template::{History, SendError, SharedParts, renew};
+use amqp_template::{History, LOWEST_LIMIT, SendError, SharedParts, renew};
 use amqp_transport::Settlement;
 use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::{Session, arrivals::Packed};
 use crate::container::{
-    returns::{Arrival, Departure, LOWEST_LIMIT, MOST_STRIKES, Return},
+    returns::{Arrival, Departure, MOST_STRIKES, Return},
     subscription::Subscription,
 };
 

@@ -1,9 +1,10 @@
 //! What a session knows of its queue. It knows little of one that another app has declared.
 
 use amqp_core::{Queue, Value, connection::QueueType};
+use amqp_template::LOWEST_LIMIT;
 use amqp_transport::Connection;
 
-use crate::{container::returns::LOWEST_LIMIT, listener::Plan};
+use crate::listener::Plan;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct QueueFacts {

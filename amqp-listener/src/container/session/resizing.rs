@@ -102,8 +102,7 @@ impl Session {
             let _held = Hold::on(vec![self.container.clone()]);
             if self.replace_consumer(size, false, subscription).await? {
                 self.await_deliveries().await?;
-                let deliveries = arrived(&mut self.consumer);
-                self.admit(deliveries, subscription).await;
+                self.admit_arrived(subscription).await;
                 self.packed.clear();
                 drop(self.withdraw_unstarted());
                 return Ok(Next::GoOn);
@@ -150,8 +149,7 @@ impl Session {
         let allows_no_second = self.stream.is_some() || self.container.plan.exclusive;
         if allows_no_second || (!was_full && self.can_cancel_first()) {
             self.consumer.cancel().await?;
-            let deliveries = arrived(&mut self.consumer);
-            self.admit(deliveries, subscription).await;
+            self.admit_arrived(subscription).await;
             self.write_settlements();
             self.consume_again(size, subscription).await?;
             return Ok(true);
