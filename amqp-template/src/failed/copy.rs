@@ -21,14 +21,12 @@ pub(super) const RETRY_COUNT: &str = "retry-count";
 pub(super) const ORIGINAL_DEATH: &str = "x-original-death";
 /// How often the message has been sent into what may be a loop.
 pub(super) const ROUNDS: &str = "amqp-rabbit-rounds";
-/// The id of the scan that made this copy.
-pub(super) const SCAN: &str = "amqp-rabbit-scan";
 pub(super) const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// What the broker adds to each delivery, and what would steer the copy. No copy has these.
 const OF_THE_DELIVERY: [&str; 5] = [DELIVERY_COUNT, "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, "BCC"];
 /// What tells of earlier failures and copies. A parked, retried or replayed copy starts without these.
-const OF_THE_PAST: [&str; 6] = [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, SCAN, RENEWALS];
+const OF_THE_PAST: [&str; 5] = [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, RENEWALS];
 
 /// Keeps under other names what would let a message expire early, or have it dropped as a dead-letter cycle.
 pub(crate) fn set_aside_timers(message: &mut Message) {
@@ -62,24 +60,11 @@ pub(super) fn copy_of(message: &Message, origin: &DeliveryInfo) -> Message {
     set_aside_timers(&mut copy);
     copy.properties.delivery_mode = DeliveryMode::Persistent;
     copy.properties.headers.retain(|name, _| !OF_THE_PAST.contains(&name));
-    record_origin(&mut copy, origin);
-    copy
-}
-
-pub(super) fn record_origin(copy: &mut Message, origin: &DeliveryInfo) {
     let headers = &mut copy.properties.headers;
     headers.insert(ORIGINAL_EXCHANGE, origin.exchange.as_str());
     headers.insert(ORIGINAL_ROUTING_KEY, origin.routing_key.as_str());
     headers.insert(ORIGINAL_QUEUE, &*origin.queue);
-}
-
-/// Fails if the broker would take no copy through the default exchange now. Nothing reaches a queue.
-pub(super) async fn check_can_copy(template: &RabbitTemplate) -> Result<(), SendError> {
-    // No queue has an empty name.
-    match send_copy(template, "", "", Message::new("")).await {
-        Err(SendError::Unroutable(_)) => Ok(()),
-        sent => sent,
-    }
+    copy
 }
 
 /// Sends a copy, mandatory and confirmed, even if its headers do not fit a frame.

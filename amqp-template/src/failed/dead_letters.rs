@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use amqp_core::{DeliveryInfo, Message};
 
 use super::{
-    copy::{
-        EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, check_can_copy, copy_of, send_copy,
-    },
+    copy::{EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, copy_of, send_copy},
+    renewal::check_can_copy,
     scan::{Action, scan},
 };
 use crate::{RabbitTemplate, ReceiveError, SendError};

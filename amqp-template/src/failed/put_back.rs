@@ -12,10 +12,7 @@ use amqp_core::{
 };
 use amqp_transport::{Channel, Settlement};
 
-use super::{
-    FailedMessage, LOWEST_LIMIT,
-    copy::{DELIVERY_COUNT, ORIGINAL_EXCHANGE, record_origin, send_copy, uncounted_copy},
-};
+use super::{FailedMessage, History, LOWEST_LIMIT, copy::DELIVERY_COUNT, renew};
 use crate::{RabbitTemplate, SendError, template::Inner};
 
 /// The pause between tries to copy a message that is kept.
@@ -66,19 +63,6 @@ async fn park(
     failed.park(template).await
 }
 
-/// Sends a copy to the back of the message's queue, where it still shows its first exchange and routing key.
-pub(super) async fn copy_to_back(
-    template: &RabbitTemplate,
-    message: &Message,
-    info: &DeliveryInfo,
-) -> Result<(), SendError> {
-    let mut copy = uncounted_copy(message);
-    if !info.exchange.is_empty() && !copy.properties.headers.contains_key(ORIGINAL_EXCHANGE) {
-        record_origin(&mut copy, info);
-    }
-    send_copy(template, "", &info.queue, copy).await
-}
-
 /// A message that was fetched and is not settled.
 #[derive(Clone)]
 pub(crate) struct Taken {
@@ -91,7 +75,7 @@ impl Taken {
         self.channel.settle(self.incoming.info.delivery_tag, settlement);
     }
 
-    /// Parks the message if it has a `flaw`, and else copies it to the back of its queue. If that fails, it is kept.
+    /// Parks the message if it has a `flaw`, and else renews it. If that fails, it is kept.
     ///
     /// Nothing else may use its channel from now on.
     pub(crate) async fn replace(self, template: &RabbitTemplate, flaw: Option<ConversionError>) {
@@ -111,7 +95,7 @@ impl Taken {
         if let Some(flaw) = flaw {
             park(template, message, info, flaw).await?;
         } else {
-            copy_to_back(template, message, info).await?;
+            renew(template, self.incoming.clone(), History::of(&self.incoming)).await?;
         }
         self.settle(Settlement::Ack);
         Ok(())

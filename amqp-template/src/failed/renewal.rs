@@ -2,24 +2,28 @@
 //! cannot read. A *renewal* replaces the message with a copy at the back of its queue, which starts a new count.
 
 use amqp_core::{
-    Message, Refusal, Table, Value,
+    BrokerError, Message, Table, Value,
+    time::deadline,
     wire::{self, Incoming},
 };
 
 use super::copy::{DELIVERY_COUNT, send_copy, uncounted_copy};
-use crate::{RabbitTemplate, SendError};
+use crate::{RabbitTemplate, SendError, error::Failure};
 
 /// The delivery limit that is assumed. AMQP does not tell a client the real one, and a policy can lower one that was
 /// declared. One more return may drop a message that has had this many.
 pub const LOWEST_LIMIT: u32 = 3;
 
-/// A table of the five keys below. It is a stored format.
+/// A table of the keys below. It is a stored format.
 pub(super) const RENEWALS: &str = "amqp-rabbit-renewals";
 const QUEUE: &str = "queue";
 const EXCHANGE: &str = "exchange";
 const ROUTING_KEY: &str = "routing-key";
+const ATTEMPT: &str = "attempt";
 const STRIKES: &str = "strikes";
 const REQUEUES: &str = "requeues";
+/// The id of the scan that made the copy, if one did.
+const SCAN: &str = "scan";
 
 /// What a delivery tells of the earlier deliveries of its message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +41,6 @@ pub struct History {
 impl History {
     /// Reads it from the headers.
     pub fn of(incoming: &Incoming) -> Self {
-        let count = |table: &Table, name| table.get(name)?.as_i64()?.try_into().ok();
         let headers = &incoming.message.properties.headers;
         // On a first delivery, the count is one that a sender has copied from another message.
         let returns = if incoming.info.redelivered { count(headers, DELIVERY_COUNT) } else { None };
@@ -56,41 +59,75 @@ impl History {
 ///
 /// If this is cancelled, the copy may still arrive.
 pub async fn renew(template: &RabbitTemplate, incoming: Incoming, history: History) -> Result<(), SendError> {
-    let Incoming { message, info, .. } = incoming;
+    send_renewal(template, &incoming, history, None).await
+}
+
+/// [`renew`], with the id of the scan that does it.
+pub(super) async fn send_renewal(
+    template: &RabbitTemplate,
+    Incoming { message, info, .. }: &Incoming,
+    history: History,
+    scan: Option<&str>,
+) -> Result<(), SendError> {
     let mut record = Table::new();
     record.insert(QUEUE, &*info.queue);
-    record.insert(EXCHANGE, info.exchange);
-    record.insert(ROUTING_KEY, info.routing_key);
+    record.insert(EXCHANGE, info.exchange.as_str());
+    record.insert(ROUTING_KEY, info.routing_key.as_str());
+    record.insert(ATTEMPT, i64::from(info.attempt));
     record.insert(STRIKES, i64::from(history.strikes));
     record.insert(REQUEUES, i64::from(history.requeues));
+    record.extend(scan.map(|id| (SCAN, id)));
 
-    let mut copy = uncounted_copy(&message);
+    let mut copy = uncounted_copy(message);
     copy.properties.headers.insert(RENEWALS, record);
     send_copy(template, "", &info.queue, copy).await
 }
 
-/// Whether the broker says that the user lacks the right to [`renew`]. Nothing is sent, and cancelling this is harmless.
-pub async fn is_renewal_refused(template: &RabbitTemplate) -> bool {
+/// Whether the message is a copy that this scan has made.
+pub(super) fn is_renewed_by(incoming: &Incoming, scan: &str) -> bool {
+    record(incoming).and_then(|record| record.get(SCAN)?.as_str()) == Some(scan)
+}
+
+/// Fails if the broker would take no copy through the default exchange now. Nothing is sent.
+pub(super) async fn check_can_copy(template: &RabbitTemplate) -> Result<(), SendError> {
+    let connections = template.connections();
     let ask = async {
-        let channel = template.connections().publishing().connected().await?.channel().await?;
+        let give_up = deadline(connections.config().connection.rpc_timeout);
+        let connection = connections.publishing().connected_by(give_up).await?;
+        if let Some(reason) = connection.blocked() {
+            return Err(BrokerError::Blocked(reason));
+        }
+        let channel = connection.channel().await?;
         // The broker checks a publish at once, and this transaction is never committed.
         channel.begin_transactions().await?;
         channel.publish(&wire::encode("", "", &Message::new(""), false)?).await?;
         channel.round_trip().await
     };
-    ask.await.is_err_and(|error| error.refusal() == Some(Refusal::AccessRefused))
+    ask.await.map_err(|cause| Failure::Stopped(cause).at("", ""))
 }
 
-/// Gives a renewed copy the exchange and routing key of its original, which a handler may have seen.
+/// Whether the broker says that the user lacks the right to [`renew`]. Nothing is sent, and cancelling this is harmless.
+pub async fn is_renewal_refused(template: &RabbitTemplate) -> bool {
+    matches!(check_can_copy(template).await, Err(SendError::Refused { code: 403, .. }))
+}
+
+/// Gives a renewed copy the exchange, routing key and attempt of its original, which a handler may have seen.
 pub(crate) fn restore_renewed(incoming: &mut Incoming) {
-    let text = |name| Some(record(incoming)?.get(name)?.as_str()?.to_owned());
+    let Some(record) = record(incoming) else { return };
+    let text = |name| record.get(name)?.as_str().map(str::to_owned);
     if let Some(exchange) = text(EXCHANGE)
         && let Some(routing_key) = text(ROUTING_KEY)
+        && let Some(attempt @ 1..) = count(record, ATTEMPT)
     {
         incoming.info.exchange = exchange;
         incoming.info.routing_key = routing_key;
+        incoming.info.attempt = attempt;
         incoming.info.redelivered = true;
     }
+}
+
+fn count(table: &Table, name: &str) -> Option<u32> {
+    table.get(name)?.as_i64()?.try_into().ok()
 }
 
 /// A record that names another queue was passed on with the headers, and is not about this message.

@@ -6,7 +6,7 @@ use amqp_core::{BrokerError, wire::Incoming};
 use amqp_transport::{Channel, Settlement};
 use tokio::{runtime::Handle, task::JoinHandle};
 
-use super::{copy::DELIVERY_COUNT, nears_delivery_limit, put_back::copy_to_back};
+use super::{History, copy::DELIVERY_COUNT, nears_delivery_limit, renew};
 use crate::RabbitTemplate;
 
 /// What a transaction has received that a plain rollback could lose or repeat.
@@ -51,11 +51,12 @@ impl AtRisk {
     async fn replace(self, template: &RabbitTemplate, channel: &Channel) -> Result<(), BrokerError> {
         channel.roll_back().await?;
         let mut replaced = self.parked;
-        for Incoming { message, info, .. } in &self.counted {
+        for incoming in &self.counted {
+            let Incoming { message, info, .. } = incoming;
             if !nears_delivery_limit(template.connections(), message, info).await {
                 continue;
             }
-            if let Err(error) = copy_to_back(template, message, info).await {
+            if let Err(error) = renew(template, incoming.clone(), History::of(incoming)).await {
                 tracing::warn!(queue = &*info.queue, %error, "cannot copy a message that is near its delivery limit");
                 break;
             }

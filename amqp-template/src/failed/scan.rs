@@ -1,7 +1,7 @@
 //! One pass over a dead-letter queue. AMQP cannot show a message without handing it over.
 //!
 //! A classic queue gets its messages back, in order, when the channel closes. A quorum queue would count that toward
-//! its delivery limit, so there each message is acked, once a copy of it is confirmed at the back of the queue.
+//! its delivery limit, so there each message is renewed: acked, once a copy is confirmed at the back of the queue.
 
 use std::{
     any::Any,
@@ -18,10 +18,11 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::{
-    DeadLetter, DeadLetters, Replayed, Taken,
-    copy::{SCAN, check_can_copy, send_copy, uncounted_copy},
+    DeadLetter, DeadLetters, History, Replayed, Taken,
+    copy::uncounted_copy,
     nears_delivery_limit,
     parking::{last_resort_queue, send_to_parking_queue},
+    renewal::{RENEWALS, check_can_copy, is_renewed_by, send_renewal},
     unsettled::Task,
 };
 use crate::{ReceiveError, SendError, message_id, read_delivery, receive::refuse_stream};
@@ -133,7 +134,7 @@ impl Scan {
 
     /// Adds the queue's next message to `page`, with its letter if it is chosen.
     async fn fetch(&mut self, page: &mut Vec<(Incoming, Option<DeadLetter>)>) {
-        let mut incoming = match self.channel.get(&self.request.queue).await {
+        let incoming = match self.channel.get(&self.request.queue).await {
             Ok(Some(delivery)) => read_delivery(delivery, self.request.queue.as_str().into()),
             Ok(None) => {
                 self.seen = self.total;
@@ -141,8 +142,7 @@ impl Scan {
             }
             Err(cause) => return self.fail(cause),
         };
-        let mark = incoming.message.properties.headers.remove(SCAN);
-        if mark.is_some_and(|mark| mark.as_str() == Some(&self.id)) {
+        if is_renewed_by(&incoming, &self.id) {
             return self.postponed.push(incoming);
         }
         self.seen += 1;
@@ -154,7 +154,10 @@ impl Scan {
         if self.room == 0 {
             return None;
         }
-        let letter = DeadLetter::new(incoming.message.clone(), &self.request.queue);
+        let mut message = incoming.message.clone();
+        // So that a letter is the same however often it has been looked at.
+        message.properties.headers.remove(RENEWALS);
+        let letter = DeadLetter::new(message, &self.request.queue);
         match catch_unwind(AssertUnwindSafe(|| (self.request.filter)(&letter))) {
             Ok(true) => {
                 self.room -= 1;
@@ -268,8 +271,8 @@ impl Scan {
             return page;
         }
         let DeadLetters { template, queue, .. } = &self.request;
-        let copies = page.iter().map(|incoming| uncounted_copy(&incoming.message).with_header(SCAN, self.id.as_str()));
-        let outcomes = join_all(copies.map(|copy| send_copy(template, "", queue, copy))).await;
+        let copies = page.iter().map(|it| send_renewal(template, it, History::of(it), Some(&self.id)));
+        let outcomes = join_all(copies).await;
         let mut refused = Vec::new();
         for (incoming, outcome) in page.into_iter().zip(outcomes) {
             match outcome {
