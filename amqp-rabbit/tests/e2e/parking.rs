@@ -2,7 +2,7 @@
 
 use amqp_rabbit::{prelude::*, test::*};
 
-use crate::{kit::policies::has_default_queue_type, listening::support::*};
+use crate::{kit::policies::has_default_queue_type, listening::support::*, rig::hand_back};
 
 #[rabbit_listener(queues = WORK)]
 async fn refuse() -> Result<(), HandlerError> {
@@ -287,19 +287,6 @@ async fn retries_through_the_broker_do_not_hide_a_loop(rabbit: Rabbit) -> anyhow
     finish(&rabbit, app).await
 }
 
-/// Takes the first message and puts it back, as RabbitMQ's page does, more often than the default limit allows.
-async fn view_often(rabbit: &Rabbit, queue: &str) -> anyhow::Result<()> {
-    let connections = amqp_core::connection::Connections::new(rabbit.config(), |_, _| {})?;
-    for _ in 0..22 {
-        until_depth(rabbit, queue, 1).await;
-        let channel = connections.consuming().connected().await?.channel().await?;
-        assert!(channel.get(queue).await?.is_some());
-        channel.close().await?;
-    }
-    until_depth(rabbit, queue, 1).await;
-    Ok(())
-}
-
 #[rabbit_test]
 async fn where_quorum_is_the_default_views_drop_no_parked_message(rabbit: Rabbit) -> anyhow::Result<()> {
     if !has_default_queue_type(rabbit.set_default_queue_type(QueueKind::Quorum)).await {
@@ -309,7 +296,9 @@ async fn where_quorum_is_the_default_views_drop_no_parked_message(rabbit: Rabbit
     for topology in [Topology::from(source.clone()), source.with_dead_letter_queue()] {
         let app = refusing(&rabbit, &topology).await?;
         send(&rabbit, [1]).await;
-        view_often(&rabbit, PARKED).await?;
+        until_depth(&rabbit, PARKED, 1).await;
+        // More often than the default limit allows.
+        hand_back(&rabbit, PARKED, 1, 22).await?;
         app.shutdown().await?;
         // It is replicated, as its source is, and the next start can declare it again.
         rabbit.admin().declare(QueueBuilder::durable(PARKED).quorum().without_delivery_limit()).await?;

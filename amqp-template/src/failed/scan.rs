@@ -2,6 +2,7 @@
 //!
 //! A classic queue gets its messages back, in order, when the channel closes. A quorum queue would count that toward
 //! its delivery limit, so there each message is renewed: acked, once a copy is confirmed at the back of the queue.
+//! A crash returns what is in hand, so the more returns a message has had, the sooner it is renewed.
 
 use std::{
     any::Any,
@@ -18,7 +19,7 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::{
-    DeadLetter, DeadLetters, History, Replayed, Taken,
+    DeadLetter, DeadLetters, History, LOWEST_LIMIT, Replayed, Taken,
     copy::uncounted_copy,
     nears_delivery_limit,
     parking::{last_resort_queue, send_to_parking_queue},
@@ -35,11 +36,23 @@ const MOST_MOVED_FOR_ORDER: u32 = 10_000;
 /// A queue that was full takes a moment to tell its publishers that it has room.
 const ROOM_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 
+/// Messages in hand, each with its letter if it is chosen.
+type Page = Vec<(Incoming, Option<DeadLetter>)>;
+
 /// What becomes of the chosen messages.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Action {
     List,
     Replay,
+}
+
+/// What a scan does when it meets its copies at the back of the queue.
+#[derive(Clone, Copy, PartialEq)]
+enum Copies {
+    /// It passes them over.
+    Seen,
+    /// It looks at them, in place of their originals.
+    Unseen,
 }
 
 #[derive(Default)]
@@ -94,6 +107,8 @@ struct Scan {
     can_copy: bool,
     /// Whether the template has kept a message, which needs the channel to stay open.
     has_kept: bool,
+    /// Whether a message has gone to the queue of last resort.
+    has_moved: bool,
     outcome: Outcome,
     error: Option<ReceiveError>,
     /// A panic of the user's filter, which waits until the page is safe.
@@ -118,6 +133,7 @@ impl Scan {
             postponed: Vec::new(),
             can_copy: true,
             has_kept: false,
+            has_moved: false,
             outcome: Outcome::default(),
             error: None,
             panic: None,
@@ -132,19 +148,27 @@ impl Scan {
         self.error.get_or_insert(ReceiveError::Broker { queue: self.request.queue.clone(), cause });
     }
 
-    /// Adds the queue's next message to `page`, with its letter if it is chosen.
-    async fn fetch(&mut self, page: &mut Vec<(Incoming, Option<DeadLetter>)>) {
+    /// The queue's next message, unless it is a copy that this scan has made.
+    async fn fetch(&mut self) -> Option<Incoming> {
         let incoming = match self.channel.get(&self.request.queue).await {
             Ok(Some(delivery)) => read_delivery(delivery, self.request.queue.as_str().into()),
             Ok(None) => {
                 self.seen = self.total;
-                return;
+                return None;
             }
-            Err(cause) => return self.fail(cause),
+            Err(cause) => {
+                self.fail(cause);
+                return None;
+            }
         };
         if is_renewed_by(&incoming, &self.id) {
-            return self.postponed.push(incoming);
+            self.postponed.push(incoming);
+            return None;
         }
+        Some(incoming)
+    }
+
+    fn look_at(&mut self, incoming: Incoming, page: &mut Page) {
         self.seen += 1;
         let letter = self.choose(&incoming);
         page.push((incoming, letter));
@@ -173,7 +197,7 @@ impl Scan {
     }
 
     /// Lists or replays the chosen messages of a page. Returns all that are to stay in the queue.
-    async fn act_on(&mut self, page: Vec<(Incoming, Option<DeadLetter>)>) -> Vec<Incoming> {
+    async fn act_on(&mut self, page: Page) -> Vec<Incoming> {
         let (messages, letters): (Vec<_>, Vec<_>) = page.into_iter().unzip();
         if !self.channel.is_open() {
             // The broker has taken the page back, so a copy would be a duplicate.
@@ -219,6 +243,10 @@ impl Scan {
         if let Some(panic) = self.panic {
             resume_unwind(panic);
         }
+        if self.has_moved {
+            let queue = self.request.queue;
+            return Err(ReceiveError::Overfull { moved_to: last_resort_queue(&queue), queue });
+        }
         self.error.map_or(Ok(self.outcome), Err)
     }
 
@@ -227,7 +255,9 @@ impl Scan {
         while self.has_more() && self.room > 0 {
             let mut page = Vec::new();
             while self.has_more() && self.room > 0 && page.len() < CLASSIC_PAGE {
-                self.fetch(&mut page).await;
+                if let Some(incoming) = self.fetch().await {
+                    self.look_at(incoming, &mut page);
+                }
             }
             self.act_on(page).await;
             (self.request.progress)(self.seen, self.total);
@@ -250,29 +280,51 @@ impl Scan {
             if self.room == 0 && !needs_order {
                 break;
             }
-            let mut page = Vec::new();
-            while self.has_more() && page.len() < QUORUM_PAGE {
-                self.fetch(&mut page).await;
-            }
+            let page = self.fetch_page().await;
             let staying = self.act_on(page).await;
-            let refused = self.replace(staying).await;
-            self.postponed.extend(refused);
+            for refused in self.renew(staying, Copies::Seen).await {
+                if History::of(&refused).returns >= LOWEST_LIMIT {
+                    // It cannot wait for room: a crash meanwhile would be the end of it.
+                    self.give_back(vec![refused]).await;
+                } else {
+                    self.postponed.push(refused);
+                }
+            }
             if !is_cancelled() {
                 (self.request.progress)(self.seen, self.total);
             }
         }
-        let not_copied = self.replace_postponed().await;
+        let not_copied = self.renew_postponed().await;
         self.give_back(not_copied).await;
     }
 
+    /// A page ends at a message that has been returned, so that it waits for no other.
+    async fn fetch_page(&mut self) -> Page {
+        let mut page = Vec::new();
+        while self.has_more() && page.len() < QUORUM_PAGE {
+            let Some(incoming) = self.fetch().await else { continue };
+            let returns = History::of(&incoming).returns;
+            // The user's filter or a replay may be what ended the last scans, so the copy comes first.
+            let is_near_limit = returns >= LOWEST_LIMIT - 1;
+            if is_near_limit && self.renew(vec![incoming.clone()], Copies::Unseen).await.is_empty() {
+                break;
+            }
+            self.look_at(incoming, &mut page);
+            if returns > 0 {
+                break;
+            }
+        }
+        page
+    }
+
     /// Replaces each message by a copy at the back of the queue. Returns those that have none.
-    async fn replace(&mut self, page: Vec<Incoming>) -> Vec<Incoming> {
+    async fn renew(&mut self, page: Vec<Incoming>, copies: Copies) -> Vec<Incoming> {
         if !self.can_copy || !self.channel.is_open() {
             return page;
         }
         let DeadLetters { template, queue, .. } = &self.request;
-        let copies = page.iter().map(|it| send_renewal(template, it, History::of(it), Some(&self.id)));
-        let outcomes = join_all(copies).await;
+        let mark = (copies == Copies::Seen).then_some(self.id.as_str());
+        let outcomes = join_all(page.iter().map(|it| send_renewal(template, it, History::of(it), mark))).await;
         let mut refused = Vec::new();
         for (incoming, outcome) in page.into_iter().zip(outcomes) {
             match outcome {
@@ -290,15 +342,15 @@ impl Scan {
     }
 
     /// Returns those that still have no copy.
-    async fn replace_postponed(&mut self) -> Vec<Incoming> {
+    async fn renew_postponed(&mut self) -> Vec<Incoming> {
         let mut postponed = mem::take(&mut self.postponed).into_iter();
         while postponed.len() > 0 {
             let page = postponed.by_ref().take(QUORUM_PAGE).collect();
-            let mut refused = self.replace(page).await;
+            let mut refused = self.renew(page, Copies::Seen).await;
             for pause in ROOM_PAUSES {
                 if !refused.is_empty() && self.can_copy {
                     tokio::time::sleep(pause).await;
-                    refused = self.replace(refused).await;
+                    refused = self.renew(refused, Copies::Seen).await;
                 }
             }
             if !refused.is_empty() {
@@ -328,7 +380,7 @@ impl Scan {
             }
             if self.can_copy {
                 self.channel.settle(info.delivery_tag, Settlement::Ack);
-                self.error = Some(ReceiveError::Overfull { queue: queue.clone(), moved_to: moved_to.clone() });
+                self.has_moved = true;
             } else {
                 Taken { channel: self.channel.clone(), incoming }.keep(template, None);
                 self.has_kept = true;

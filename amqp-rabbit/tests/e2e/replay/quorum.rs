@@ -1,8 +1,8 @@
 //! Dead letters in a quorum queue, which drops a message that is put back too often.
 
-use std::panic::AssertUnwindSafe;
+use std::{collections::BTreeSet, panic::AssertUnwindSafe};
 
-use amqp_rabbit::{DeadLetter, prelude::*, test::*};
+use amqp_rabbit::{DeadLetter, DeadLetters, prelude::*, test::*};
 use anyhow::Result;
 use futures::FutureExt;
 
@@ -199,5 +199,101 @@ async fn a_queue_that_has_become_a_quorum_queue_is_treated_as_one(rabbit: Rabbit
     for _ in 0..6 {
         assert_eq!(ids(&template).await?, [0, 1]);
     }
+    Ok(())
+}
+
+/// Runs `call`, and ends its connections for good as soon as its filter meets a letter that `is_fatal`.
+async fn kill<T>(
+    rabbit: &Rabbit,
+    is_fatal: fn(&DeadLetter) -> bool,
+    call: impl AsyncFnOnce(DeadLetters) -> T,
+) -> Result<()> {
+    let proxy = Proxy::start(rabbit.config()).await?;
+    let doomed = connect(proxy.config(), &[]).await?;
+    let (tell, mut killed) = probe();
+    let letters = doomed.dead_letters(DEAD).filter(move |letter| {
+        if is_fatal(letter) {
+            proxy.shut();
+            tell.tell(());
+        }
+        true
+    });
+    tokio::select! {
+        biased;
+        () = killed.next() => Ok(()),
+        _ = call(letters) => anyhow::bail!("the call ended before it was killed"),
+    }
+}
+
+#[rabbit_test]
+async fn looks_and_replays_that_are_killed_before_their_copy_lose_nothing(rabbit: Rabbit) -> Result<()> {
+    let template = numbered(&rabbit, 1).await?;
+    for _ in 0..5 {
+        kill(&rabbit, |_| true, DeadLetters::list).await?;
+        until_depth(&template, DEAD, 1).await;
+    }
+    for _ in 0..5 {
+        kill(&rabbit, |_| true, DeadLetters::replay).await?;
+        until_depth(&template, DEAD, 1).await;
+    }
+    assert_eq!(ids(&template).await?, [0]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn letters_that_have_been_returned_are_listed_and_replayed_once(rabbit: Rabbit) -> Result<()> {
+    let template = numbered(&rabbit, 4).await?;
+    hand_back(&rabbit, DEAD, 2, 2).await?;
+    assert_eq!(sorted_ids(&template).await?, [0, 1, 2, 3]);
+
+    hand_back(&rabbit, DEAD, 2, 3).await?;
+    assert_eq!(template.dead_letters(DEAD).replay().await?.replayed, 4);
+    until_depth(&template, "orders", 4).await;
+    assert!(ids(&template).await?.is_empty());
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_letter_that_has_been_returned_waits_for_no_other(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = numbered(&rabbit, 5).await?;
+    hand_back(&rabbit, DEAD, 5, 1).await?;
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let copied = broker.wait_for_queue(DEAD, |queue| queue.counters.published > 5);
+    tokio::select! {
+        listed = ids(&template) => panic!("it ended without a confirm: {listed:?}"),
+        copied = soon(copied) => drop(copied?),
+    }
+    assert_eq!(broker.queue(DEAD).await.unwrap().unacked, 1);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_letter_at_its_limit_does_not_wait_for_room_in_a_full_queue(rabbit: Rabbit) -> Result<()> {
+    let full = QueueBuilder::durable(DEAD).max_length(19).overflow(Overflow::RejectPublish);
+    let template = fill(&rabbit, full, (0..20).map(letter)).await?;
+    hand_back(&rabbit, DEAD, 1, 3).await?;
+    kill(&rabbit, |letter| id(letter) == 1, DeadLetters::list).await?;
+
+    let mut found = BTreeSet::new();
+    until(async || {
+        for queue in [DEAD, "orders.dlq.parked"] {
+            found.extend(drain::<u32>(&template, queue).await.unwrap_or_default());
+        }
+        found.len() == 20
+    })
+    .await;
+    Ok(())
+}
+
+#[rabbit_test]
+async fn during_an_alarm_a_look_takes_nothing(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = numbered(&rabbit, 2).await?;
+    broker.set_alarm(true).await;
+    let waiting = tokio::spawn(template.dead_letters(DEAD).list());
+    until(async || template.health().connections.iter().any(|connection| connection.blocked)).await;
+    assert_eq!(broker.queue(DEAD).await.unwrap().counters.delivered, 0);
+
+    broker.set_alarm(false).await;
+    assert_eq!(soon(waiting).await??.len(), 2);
     Ok(())
 }

@@ -3,7 +3,7 @@
 mod proxy;
 mod waiting;
 
-use amqp_rabbit::{BrokerError, ConnectionRole, Events, prelude::*};
+use amqp_rabbit::{BrokerError, ConnectionRole, Events, prelude::*, test::Rabbit};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use proxy::Proxy;
@@ -62,6 +62,23 @@ pub(crate) async fn drain<T: DeserializeOwned + Send + 'static>(
         values.push(value);
     }
     Ok(values)
+}
+
+/// Takes the first `count` messages and puts them back, `times` over, as RabbitMQ's page does.
+pub(crate) async fn hand_back(rabbit: &Rabbit, queue: &str, count: u32, times: u32) -> Result<()> {
+    let template = rabbit.template();
+    until(async || depth(&template, queue).await >= count).await;
+    let all = depth(&template, queue).await;
+    let connections = amqp_core::connection::Connections::new(rabbit.config(), |_, _| {})?;
+    for _ in 0..times {
+        let channel = connections.consuming().connected().await?.channel().await?;
+        for _ in 0..count {
+            channel.get(queue).await?.context("the message is gone")?;
+        }
+        channel.close().await?;
+        until_depth(&template, queue, all).await;
+    }
+    Ok(())
 }
 
 /// Reads the numbers that are ready, without a round trip for each. They go back to the queue.
