@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use amqp_core::{BoxError, RecovererSetting};
-use amqp_template::{FailedMessage, RabbitTemplate};
+use amqp_template::{FailedMessage, RabbitTemplate, prepare_parking};
 use async_trait::async_trait;
 
 /// Takes the messages that have no attempt left.
@@ -20,12 +20,20 @@ use async_trait::async_trait;
 ///         template.convert_and_send("alerts", &*failed.info.queue, &failed.reason).await?;
 ///         Park.recover(failed, template).await
 ///     }
+///
+///     async fn prepare(&self, queue: &str, template: &RabbitTemplate) {
+///         Park.prepare(queue, template).await;
+///     }
 /// }
 /// ```
 #[async_trait]
 pub trait Recoverer: Send + Sync + 'static {
     /// Returns `Ok` only once the message is safe, or is meant to be dropped.
     async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError>;
+
+    /// Called once for each queue of a new listener, in the background, to declare what [`recover`](Self::recover) will
+    /// need. A message can fail before this has ended. By default it does nothing.
+    async fn prepare(&self, _queue: &str, _template: &RabbitTemplate) {}
 }
 
 /// How a recovered delivery is settled.
@@ -48,6 +56,10 @@ impl Recoverer for Park {
         failed.park(template).await?;
         Ok(Recovered::Ack)
     }
+
+    async fn prepare(&self, queue: &str, template: &RabbitTemplate) {
+        prepare_parking(template, queue).await;
+    }
 }
 
 /// Parks a copy and then rejects the delivery. A dead-letter exchange that a policy or another service has set gets
@@ -60,6 +72,10 @@ impl Recoverer for ParkAndReject {
     async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError> {
         let should_reject = failed.prepare_to_reject(template).await?;
         Ok(if should_reject { Recovered::Reject } else { Recovered::Ack })
+    }
+
+    async fn prepare(&self, queue: &str, template: &RabbitTemplate) {
+        prepare_parking(template, queue).await;
     }
 }
 

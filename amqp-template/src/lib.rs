@@ -26,7 +26,7 @@ pub use delay::MAX_DELAY;
 pub use error::{ReceiveError, RequestError, SendError};
 pub use failed::{
     ANONYMOUS_PARKING, DeadLetter, DeadLetters, DryRun, FailedMessage, History, LOWEST_LIMIT, Replayed,
-    is_renewal_refused, parking_queue, renew,
+    is_renewal_refused, parking_queue, prepare_parking, renew,
 };
 pub use pending::PendingSend;
 pub use receive::{ReceiveBuilder, read_delivery};

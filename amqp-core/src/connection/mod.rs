@@ -24,8 +24,7 @@ pub(crate) use declared::Declared;
 pub(crate) use login::{open_connection, open_raw_channel};
 use parking_lot::{Mutex, RwLock};
 pub use pool::{ChannelPool, Slot};
-pub use queue_type::QueueType;
-pub(crate) use queue_type::refusal_ends_connection;
+pub use queue_type::{QueueType, refusal_ends_connection};
 pub use status::{ConnectionEvent, ConnectionHealth, ConnectionRole};
 pub use supervised::SupervisedConnection;
 

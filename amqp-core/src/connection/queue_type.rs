@@ -104,7 +104,7 @@ async fn ask(connection: &Connection, queue: &str) -> Result<QueueType, BrokerEr
 
 /// Whether a refusal that names this queue may end the whole connection. RabbitMQ 4.2 cuts its text to 255 characters,
 /// and then crashes if those are over 255 bytes.
-pub(crate) fn refusal_ends_connection(queue: &str, vhost: &str) -> bool {
+pub fn refusal_ends_connection(queue: &str, vhost: &str) -> bool {
     /// What the longest refusal that we provoke leaves for the two names.
     const ROOM: usize = 90;
     queue.len() + vhost.len() > ROOM && !(queue.is_ascii() && vhost.is_ascii())

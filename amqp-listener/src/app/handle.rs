@@ -100,6 +100,7 @@ impl AppHandle {
             listener.start().await?;
         }
         unless_added.container = None;
+        super::prepare_recoverers(vec![listener.container.clone()]);
         Ok(listener)
     }
 
@@ -124,7 +125,7 @@ impl AppHandle {
         futures::future::join_all(self.containers().iter().map(|container| container.probe())).await.concat()
     }
 
-    fn containers(&self) -> Vec<Arc<Container>> {
+    pub(super) fn containers(&self) -> Vec<Arc<Container>> {
         self.0.registry.lock().containers.clone()
     }
 

@@ -138,8 +138,21 @@ impl RabbitApp {
             return Err(error);
         }
         containers.iter().for_each(Container::dispatch);
+        prepare_recoverers(app.containers());
         Ok(app)
     }
+}
+
+/// In the background and one queue at a time, so that it holds up no start and needs few channels.
+fn prepare_recoverers(containers: Vec<Arc<Container>>) {
+    tokio::spawn(async move {
+        for container in containers {
+            let plan = &container.plan;
+            for queue in &plan.queues {
+                plan.recoverer.prepare(queue, &plan.template).await;
+            }
+        }
+    });
 }
 
 impl fmt::Debug for RabbitApp {

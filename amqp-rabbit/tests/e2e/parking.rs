@@ -1,6 +1,6 @@
 //! Where the default recoverer puts a failed message, and that the original stays until it is there.
 
-use amqp_rabbit::{prelude::*, test::*};
+use amqp_rabbit::{BoxError, FailedMessage, Park, Recovered, Recoverer, TopologyMode, prelude::*, test::*};
 
 use crate::{kit::policies::has_default_queue_type, listening::support::*, rig::hand_back};
 
@@ -324,6 +324,71 @@ async fn a_dead_letter_queue_that_exists_with_no_arguments_is_used(rabbit: Rabbi
         for queue in [WORK, PARKED] {
             rabbit.admin().delete_queue(queue).await?;
         }
+    }
+    Ok(())
+}
+
+async fn exists(rabbit: &Rabbit, queue: &str) -> bool {
+    rabbit.admin().queue_info(queue).await.unwrap().is_some()
+}
+
+#[rabbit_test]
+async fn a_quorum_queue_has_its_parking_queue_before_any_message_fails(rabbit: Rabbit) -> anyhow::Result<()> {
+    let quorum = |name| QueueBuilder::durable(name).quorum();
+    let listener = |queue: QueueBuilder| Listener::new(async || {}).declare_queue(queue);
+    let listeners = [
+        listener(QueueBuilder::durable("classic")),
+        listener(quorum("rejecting")).recoverer(amqp_rabbit::Reject),
+        listener(quorum("routed").dead_letter_exchange("amq.fanout")),
+        listener(quorum(WORK)),
+    ];
+    let app = RabbitApp::new(rabbit.config()).listeners(listeners).start().await?;
+
+    // They are prepared in order.
+    until(async || exists(&rabbit, PARKED).await).await;
+    for needless in ["classic.dlq", "rejecting.dlq", "routed.dlq"] {
+        assert!(!exists(&rabbit, needless).await, "{needless}");
+    }
+    rabbit.admin().declare(quorum(PARKED).without_delivery_limit()).await?;
+
+    // No declaration tells this listener the type.
+    rabbit.admin().declare(quorum("foreign")).await?;
+    app.add_listener(Listener::new(async || {}).queues("foreign")).await?;
+    until(async || exists(&rabbit, "foreign.dlq").await).await;
+    Ok(())
+}
+
+/// Parks, and tells when it has prepared for that.
+struct Preparing(Tell<()>);
+
+#[amqp_rabbit::async_trait]
+impl Recoverer for Preparing {
+    async fn recover(&self, failed: &FailedMessage, template: &RabbitTemplate) -> Result<Recovered, BoxError> {
+        Park.recover(failed, template).await
+    }
+
+    async fn prepare(&self, queue: &str, template: &RabbitTemplate) {
+        Park.prepare(queue, template).await;
+        self.0.tell(());
+    }
+}
+
+#[rabbit_test]
+async fn an_app_that_is_not_to_declare_starts_with_no_parking_queue(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK).quorum()).await?;
+    let restricted = rabbit.user("restricted", Permissions::none().configure("^work$").read(".*").write(".*")).await;
+    let in_mode = |mode| rabbit.config().topology_mode(mode);
+    for config in [restricted.config(), in_mode(TopologyMode::Verify), in_mode(TopologyMode::Leave)] {
+        let (tell, mut prepared) = probe();
+        let (listener, mut puppet) = loose_puppet();
+        let listener = listener.declare_queue(QueueBuilder::durable(WORK).quorum()).recoverer(Preparing(tell));
+        let app = RabbitApp::new(config).listener(listener).start().await?;
+        prepared.next().await;
+        send(&rabbit, [1]).await;
+
+        assert_eq!(puppet.pass(1).await, [1]);
+        assert!(app.health().ready && !exists(&rabbit, PARKED).await);
+        finish(&rabbit, app).await?;
     }
     Ok(())
 }

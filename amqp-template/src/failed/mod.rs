@@ -13,7 +13,7 @@ mod unsettled;
 
 pub(crate) use copy::{restore, set_aside_timers};
 pub use dead_letters::{DeadLetter, DeadLetters, DryRun, Replayed};
-pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue};
+pub use parking::{ANONYMOUS_PARKING, FailedMessage, parking_queue, prepare_parking};
 pub(crate) use put_back::{Taken, nears_delivery_limit, park_near_limit};
 pub(crate) use renewal::restore_renewed;
 pub use renewal::{History, LOWEST_LIMIT, is_renewal_refused, renew};

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use amqp_core::{AdminError, DeliveryInfo, Message, Queue, QueueBuilder, connection::QueueType};
+use amqp_core::{
+    AdminError, BrokerError, DeliveryInfo, Message, Queue, QueueBuilder, Topology, TopologyMode,
+    connection::{Connections, QueueType, refusal_ends_connection},
+};
 
 use super::{
     copy::{EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, copy_of, send_copy},
@@ -119,9 +122,48 @@ impl FailedMessage {
             }
             rounds = rounds.saturating_add(1);
         }
-        let is_replicated = source.is_some_and(|source| source.is_quorum() || source.is_stream());
-        send_to_parking_queue(template, &name, is_replicated, self.copy(rounds)).await
+        send_to_parking_queue(template, &name, is_replicated(source.as_ref()), self.copy(rounds)).await
     }
+}
+
+/// Declares the parking queue of a quorum queue or a stream ahead of its first use, as far as that works.
+///
+/// RabbitMQ can lose a quorum queue whose node is killed within seconds of its declaration, so that moment should not
+/// be the one in which it takes a message. If this is cancelled, the queue may still be declared.
+pub async fn prepare_parking(template: &RabbitTemplate, queue: &str) {
+    if let Err(error) = declare_ahead(template.connections(), queue).await {
+        tracing::debug!(queue, %error, "its parking queue is left to be declared at the first use");
+    }
+}
+
+async fn declare_ahead(connections: &Connections, queue: &str) -> Result<(), BrokerError> {
+    let config = connections.config();
+    let source = connections.declared_queue(queue);
+    let name = parking_queue(queue, source.as_ref());
+    if config.topology_mode != TopologyMode::Declare
+        || source.as_ref().is_some_and(|source| source.dead_letter_exchange().is_some())
+        || connections.declared_queue(&name).is_some()
+        || refusal_ends_connection(&name, &config.connection.vhost)
+        || connections.queue_type(queue).await? == QueueType::Classic
+    {
+        return Ok(());
+    }
+    // One that exists may have other arguments, or belong to an operator.
+    if connections.admin().queue_info(&name).await.map_err(AdminError::into_broker_error)?.is_some() {
+        return Ok(());
+    }
+    let declaration = declaration(&name, is_replicated(source.as_ref()));
+    connections.ensure(&declaration).await.map_err(AdminError::into_broker_error)
+}
+
+fn is_replicated(source: Option<&Queue>) -> bool {
+    source.is_some_and(|source| source.is_quorum() || source.is_stream())
+}
+
+/// How a parking queue is declared. It is a stored format.
+fn declaration(name: &str, is_replicated: bool) -> Topology {
+    let queue = if is_replicated { QueueBuilder::durable(name).quorum() } else { QueueBuilder::durable(name) };
+    queue.without_delivery_limit().into()
 }
 
 /// Sends `copy` to a queue, which is declared if it is missing.
@@ -135,8 +177,7 @@ pub(super) async fn send_to_parking_queue(
         Err(SendError::Unroutable(_)) => {}
         sent => return sent,
     }
-    let queue = if is_replicated { QueueBuilder::durable(name).quorum() } else { QueueBuilder::durable(name) };
-    match template.connections().ensure(&queue.without_delivery_limit().into()).await {
+    match template.connections().ensure(&declaration(name, is_replicated)).await {
         // A conflict means that someone else has just made it.
         Ok(()) | Err(AdminError::Conflict { .. }) => send_copy(template, "", name, copy).await,
         Err(error) => Err(Failure::Stopped(error.into_broker_error()).at("", name)),
