@@ -2,7 +2,11 @@
 
 use amqp_rabbit::{BoxError, FailedMessage, Park, Recovered, Recoverer, TopologyMode, prelude::*, test::*};
 
-use crate::{kit::policies::has_default_queue_type, listening::support::*, rig::hand_back};
+use crate::{
+    kit::policies::has_default_queue_type,
+    listening::support::*,
+    rig::{BRIEF, connect, hand_back},
+};
 
 #[rabbit_listener(queues = WORK)]
 async fn refuse() -> Result<(), HandlerError> {
@@ -391,4 +395,46 @@ async fn an_app_that_is_not_to_declare_starts_with_no_parking_queue(rabbit: Rabb
         finish(&rabbit, app).await?;
     }
     Ok(())
+}
+
+fn failed_work() -> FailedMessage {
+    FailedMessage::new(json(1), DeliveryInfo::new(WORK, "", WORK), "no")
+}
+
+/// A queue with no leader hangs each channel that publishes to it.
+#[rabbit_test]
+async fn a_copy_shares_no_channel_with_the_sends_of_the_app(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let template = connect(rabbit.config(), &[WORK, PARKED]).await?;
+    // A first send of its kind goes alone in any case.
+    failed_work().park(&template).await?;
+    template.send("", WORK, json(1)).await?;
+
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let _send = template.send("", WORK, json(2)).enqueue().await;
+    until_depth(&rabbit, WORK, 2).await;
+    let failed = failed_work();
+    tokio::select! {
+        parked = failed.park(&template) => panic!("it ended without a confirm: {parked:?}"),
+        () = until_depth(&rabbit, PARKED, 2) => {}
+    }
+    let channels = broker.channels().await;
+    assert_eq!(channels.iter().filter(|channel| channel.unconfirmed == 1).count(), 2, "{channels:?}");
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_flush_and_a_close_wait_for_a_copy(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let template = connect(rabbit.config(), &[PARKED]).await?;
+    broker.set_confirm_mode(ConfirmMode::Withhold).await;
+    let failed = failed_work();
+    let release = async {
+        until_depth(&rabbit, PARKED, 1).await;
+        assert!(tokio::time::timeout(BRIEF, template.flush()).await.is_err());
+        let mut close = std::pin::pin!(template.close());
+        assert!(tokio::time::timeout(BRIEF, &mut close).await.is_err());
+        broker.set_confirm_mode(ConfirmMode::Normal).await;
+        close.await;
+    };
+    let (parked, ()) = soon(futures::future::join(failed.park(&template), release)).await;
+    Ok(parked?)
 }

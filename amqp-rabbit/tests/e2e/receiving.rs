@@ -1,9 +1,12 @@
 //! Polling a queue, and the raw channel.
 
-use amqp_rabbit::{prelude::*, test::*};
+use amqp_rabbit::{Table, prelude::*, test::*};
 use anyhow::Result;
 
-use crate::rig::*;
+use crate::{
+    listening::support::{MS, loose_puppet},
+    rig::*,
+};
 
 #[rabbit_test]
 async fn receive_takes_messages_in_order_and_then_gives_none(rabbit: Rabbit) -> Result<()> {
@@ -292,5 +295,100 @@ async fn rollbacks_neither_drop_nor_repeat_a_message(rabbit: Rabbit) -> Result<(
     assert_eq!(drain::<String>(&template, "orders.dlq").await?, ["text"]);
     assert_eq!(template.receive("orders").timeout(BRIEF).await?, None);
     assert_eq!(depth(&template, "out").await, 0);
+    Ok(())
+}
+
+const RENEWALS: &str = "amqp-rabbit-renewals";
+
+/// The quorum queue `orders`, bound to `amq.direct` with the key `placed`.
+async fn bound_orders(rabbit: &Rabbit) -> Result<RabbitTemplate> {
+    let orders = Topology::from(QueueBuilder::durable("orders").quorum().delivery_limit(3));
+    rabbit.admin().declare(orders.with(BindingBuilder::bind("orders").to("amq.direct").with("placed"))).await?;
+    connect(rabbit.config(), &[]).await
+}
+
+/// Cancels receives until the one message of `orders`, which has had `returns`, has been renewed.
+async fn renew_by_polling(rabbit: &Rabbit, template: &RabbitTemplate, returns: u32) {
+    for _ in returns..3 {
+        cancel_a_receive(rabbit, template).await;
+    }
+    until_depth(template, "orders", 1).await;
+}
+
+/// Shows the next message of `orders` to a listener, which is shut down before its handler ends.
+async fn show_to_a_listener(rabbit: &Rabbit) -> Result<(Message, DeliveryInfo)> {
+    let mut config = rabbit.config();
+    config.listener.shutdown_timeout = Some(MS);
+    let (listener, mut puppet) = loose_puppet();
+    let app = RabbitApp::new(config).listener(listener.queues("orders")).start().await?;
+    let call = puppet.next().await;
+    app.shutdown().await.expect_err("the handler is still running");
+    Ok((call.message, call.info))
+}
+
+/// Messages wait in brokers in this form. Do not change it.
+#[rabbit_test]
+async fn the_stored_format_of_a_renewed_message(rabbit: Rabbit) -> Result<()> {
+    let template = bound_orders(&rabbit).await?;
+    let user = rabbit.config().connection.credentials.username;
+    let kept = Message::text("a").with_message_id("m-1").with_header("tenant", 7);
+    template.send("amq.direct", "placed", kept.clone().with_user_id(&user).with_header("CC", vec!["other"])).await?;
+    renew_by_polling(&rabbit, &template, 0).await;
+
+    let mut record = Table::new();
+    record.extend([("queue", "orders"), ("exchange", "amq.direct"), ("routing-key", "placed")]);
+    record.extend([("attempt", 1_i64), ("strikes", 0), ("requeues", 0)]);
+    let expected = kept
+        .with_header(RENEWALS, record)
+        .with_header("x-original-user-id", user)
+        .with_header("x-original-cc", vec!["other"]);
+    let mut renewed = next(&template, "orders").await?;
+    // RabbitMQ 3 adds it to a first delivery too.
+    renewed.properties.headers.remove("x-delivery-count");
+    assert_eq!(renewed, expected);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_message_keeps_its_past_between_receives_listeners_and_looks(rabbit: Rabbit) -> Result<()> {
+    let template = bound_orders(&rabbit).await?;
+    let failed = Message::new("7").with_header("retry-count", 4).with_headers([
+        ("x-original-queue", "orders"),
+        ("x-original-exchange", "shop"),
+        ("x-original-routingKey", "first"),
+    ]);
+    // These headers make a retry only of what comes through the default exchange.
+    for (exchange, key, expected) in
+        [("", "orders", ("shop", "first", 5)), ("amq.direct", "placed", ("amq.direct", "placed", 1))]
+    {
+        template.send(exchange, key, failed.clone()).await?;
+        renew_by_polling(&rabbit, &template, 0).await;
+        // As two crashes would, so the listener renews it with a strike.
+        hand_back(&rabbit, "orders", 1, 2).await?;
+        show_to_a_listener(&rabbit).await?;
+        renew_by_polling(&rabbit, &template, 1).await;
+        assert_eq!(template.dead_letters("orders").list().await?.len(), 1);
+
+        let (message, info) = show_to_a_listener(&rabbit).await?;
+        assert_eq!((&*info.exchange, &*info.routing_key, info.attempt), expected);
+        assert!(info.redelivered);
+        let record = message.properties.headers.get(RENEWALS).and_then(Value::as_table).expect("no record");
+        assert_eq!(record.get("strikes"), Some(&Value::I64(1)));
+        next(&template, "orders").await?;
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_renewal_says_nothing_of_a_message_that_is_sent_on_to_another_queue(rabbit: Rabbit) -> Result<()> {
+    let template = bound_orders(&rabbit).await?;
+    template.convert_and_send("amq.direct", "placed", &7).await?;
+    renew_by_polling(&rabbit, &template, 0).await;
+    let (listener, mut seen) = recorder("audit");
+    let _app = RabbitApp::new(rabbit.config()).topology(fanout("audit")).listener(listener).start().await?;
+    template.send("audit", "copy", next(&template, "orders").await?).await?;
+
+    let (_, info) = seen.next().await;
+    assert_eq!((&*info.exchange, &*info.routing_key, info.redelivered), ("audit", "copy", false));
     Ok(())
 }

@@ -258,7 +258,7 @@ async fn a_letter_that_has_been_returned_waits_for_no_other(rabbit: Rabbit, brok
     let template = numbered(&rabbit, 5).await?;
     hand_back(&rabbit, DEAD, 5, 1).await?;
     broker.set_confirm_mode(ConfirmMode::Withhold).await;
-    let copied = broker.wait_for_queue(DEAD, |queue| queue.counters.published > 5);
+    let copied = broker.wait_for_queue(DEAD, |queue| queue.counters.enqueued > 5);
     tokio::select! {
         listed = ids(&template) => panic!("it ended without a confirm: {listed:?}"),
         copied = soon(copied) => drop(copied?),
