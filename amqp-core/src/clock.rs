@@ -1,6 +1,9 @@
 //! The time as a value that a listener is given.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    pin::pin,
+    time::{Duration, SystemTime},
+};
 
 use tokio::{
     sync::watch,
@@ -12,10 +15,11 @@ use crate::time::LONGEST_WAIT;
 /// A clock goes no further ahead than this, so that no sum of times overflows an `Instant`.
 const FURTHEST_AHEAD: Duration = LONGEST_WAIT.saturating_mul(1000);
 
-/// The clock of a listener's retry pauses, circuit breaker, batch wait and handler time-out.
+/// The clock of a listener's retry pauses, circuit breaker, batch wait and handler time-out, and of the due time of a
+/// delayed message.
 ///
 /// The default is tokio's time. A test can give [one that it moves ahead](Self::ahead_by), as `#[rabbit_test]` does.
-/// Connections, sends, requests and a shutdown never use this clock.
+/// The time-outs of connections, sends, requests and a shutdown never use this clock.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -32,13 +36,20 @@ const FURTHEST_AHEAD: Duration = LONGEST_WAIT.saturating_mul(1000);
 #[derive(Clone, Debug, Default)]
 pub struct Clock {
     advanced: Option<watch::Receiver<Duration>>,
+    /// A moment of tokio's time with its date, if the system's date is not to be read.
+    start: Option<(Instant, SystemTime)>,
 }
 
 impl Clock {
     /// A clock that runs with tokio's time, and is ahead of it by the latest value of `advanced`. That value should
     /// only grow.
     pub fn ahead_by(advanced: watch::Receiver<Duration>) -> Self {
-        Self { advanced: Some(advanced) }
+        Self { advanced: Some(advanced), start: None }
+    }
+
+    /// A clock whose date is `date` now, and then follows tokio's time, even a paused one.
+    pub fn starting_at(date: SystemTime) -> Self {
+        Self { advanced: None, start: Some((Instant::now(), date)) }
     }
 
     /// Whether it was made by [`ahead_by`](Self::ahead_by).
@@ -57,6 +68,12 @@ impl Clock {
     #[inline]
     pub fn now(&self) -> Instant {
         Instant::now() + self.advanced()
+    }
+
+    /// Its date and time of day, which other processes can compare with theirs.
+    pub fn wall_time(&self) -> SystemTime {
+        let date = self.start.map_or_else(SystemTime::now, |(moment, date)| date + moment.elapsed());
+        date + self.advanced()
     }
 
     /// Its time after `wait`, or after ten years if that is sooner.

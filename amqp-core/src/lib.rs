@@ -18,8 +18,8 @@ pub use admin::{AdminError, QueueInfo, RabbitAdmin};
 pub use amqp_transport::{Address, BrokerError, RawChannel, Refusal, TlsSettings};
 pub use clock::Clock;
 pub use config::{
-    AckMode, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, ListenerSettings,
-    RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
+    AckMode, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, DEFAULT_DELAY_LADDER,
+    ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
 };
 pub use connection::{ConnectionHealth, ConnectionRole};
 pub use convert::{

@@ -48,7 +48,8 @@ pub mod test;
 // Configuration.
 pub use amqp_core::{
     AckMode, Address, CircuitBreaker, Clock, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
-    ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TlsSettings, TopologyMode,
+    DEFAULT_DELAY_LADDER, ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TlsSettings,
+    TopologyMode,
 };
 #[cfg(feature = "tls")]
 pub use amqp_transport::rustls;
@@ -69,8 +70,8 @@ pub use amqp_core::{
 
 // Sending, polling and requests.
 pub use amqp_template::{
-    Confirm, MAX_DELAY, PendingSend, RabbitTemplate, ReceiveBuilder, ReceiveError, RemoteError, Reply, RequestError,
-    Returned, SendBuilder, SendError, Transaction,
+    Confirm, DelayLevel, Delays, MAX_DELAY, PendingSend, RabbitTemplate, ReceiveBuilder, ReceiveError, RemoteError,
+    Reply, RequestError, Returned, SendBuilder, SendError, Transaction, WaitingDelays,
 };
 
 // Listeners, and what their handlers take and return.

@@ -11,7 +11,8 @@ use tokio::{sync::oneshot, time::Instant};
 use tracing::Span;
 
 use crate::{
-    PendingSend, RabbitTemplate, delay,
+    PendingSend, RabbitTemplate,
+    delay::{self, WaitsIn},
     error::Failure,
     publisher::{Entry, Publisher},
     report::Report,
@@ -32,6 +33,8 @@ pub(crate) struct Draft {
     pub(crate) correlation: Option<String>,
     /// A copy of a received message gets no post-processors and no callbacks.
     pub(crate) is_copy: bool,
+    /// Set by [`prepare`](Self::prepare) if it is delayed.
+    pub(crate) waits_in: Option<WaitsIn>,
 }
 
 impl Draft {
@@ -47,7 +50,7 @@ impl Draft {
         deadline: Instant,
         span: &Span,
     ) -> Result<Option<Publication>, Failure> {
-        let Self { route, message, mandatory, is_copy, .. } = self;
+        let Self { route, message, mandatory, is_copy, waits_in, .. } = self;
         let message = message.as_mut().map_err(Failure::invalid)?;
         if !*is_copy {
             for processor in &template.0.options.before_publish {
@@ -63,7 +66,10 @@ impl Draft {
                 .map_err(Failure::Stopped),
             // Boxed, so that the future of every send is not as large as this one.
             Some(delay) => {
-                Box::pin(delay::route(&template.0.shared, route, message, *mandatory, delay, deadline)).await
+                let routed = Box::pin(delay::route(&template.0.shared, route, message, *mandatory, delay, deadline));
+                let Some((publication, place)) = routed.await? else { return Ok(None) };
+                *waits_in = Some(place);
+                Ok(Some(publication))
             }
         }
     }
@@ -80,7 +86,8 @@ impl Draft {
         let started = Instant::now();
         let prepared = self.prepare(template, deadline, &span).await;
         let callbacks = template.0.options.callbacks.as_ref().filter(|_| !self.is_copy).cloned();
-        let report = Report { callbacks, correlation: self.correlation.take(), caller, started, span };
+        let report =
+            Report { callbacks, correlation: self.correlation.take(), caller, started, span, is_counted: true };
         let Route { exchange, routing_key } = &self.route;
         let entry = match prepared {
             Ok(Some(publication)) => {
@@ -89,7 +96,8 @@ impl Draft {
                 if let Ok(message) = &self.message {
                     entry.user_id = message.properties.user_id.as_deref().map(Box::from);
                 }
-                if entry.ladder_level.is_some() {
+                if let Some(WaitsIn::Ladder(level)) = self.waits_in {
+                    entry.ladder_level = level;
                     entry.destination = Some(Box::new(self.route.clone()));
                 }
                 entry

@@ -22,7 +22,7 @@ mod trace;
 mod transaction;
 
 pub use callbacks::Confirm;
-pub use delay::MAX_DELAY;
+pub use delay::{DelayLevel, Delays, MAX_DELAY, WaitingDelays};
 pub use error::{ReceiveError, RequestError, SendError};
 pub use failed::{
     ANONYMOUS_PARKING, DeadLetter, DeadLetters, DryRun, FailedMessage, History, LOWEST_LIMIT, Replayed,

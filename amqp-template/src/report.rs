@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::{sync::oneshot, time::Instant};
 use tracing::Span;
 
-use crate::{SendError, callbacks::Callbacks, trace::record_error};
+use crate::{PendingSend, SendError, callbacks::Callbacks, trace::record_error};
 
 /// The error is boxed, since every send has room for one.
 pub(crate) type Outcome = Result<(), Box<SendError>>;
@@ -16,11 +16,28 @@ pub(crate) struct Report {
     pub(crate) caller: oneshot::Sender<Outcome>,
     pub(crate) started: Instant,
     pub(crate) span: Span,
+    /// False for the second send of a delayed message, so that the metrics count it once.
+    pub(crate) is_counted: bool,
 }
 
 impl Report {
+    /// For a send that only its caller hears of.
+    pub(crate) fn for_caller() -> (Self, PendingSend) {
+        let (caller, pending) = oneshot::channel();
+        let report = Self {
+            callbacks: None,
+            correlation: None,
+            caller,
+            started: Instant::now(),
+            span: Span::none(),
+            is_counted: false,
+        };
+        (report, PendingSend(pending))
+    }
+
     pub(crate) fn finish(self, outcome: Result<(), SendError>, now: Instant) {
         match &outcome {
+            _ if !self.is_counted => {}
             Ok(()) => {
                 metrics::counter!("rabbitmq_sends_total", "outcome" => "confirmed").increment(1);
                 metrics::histogram!("rabbitmq_confirm_seconds").record(now - self.started);

@@ -44,6 +44,7 @@ impl SendBuilder {
             mandatory: template.connections().config().template.mandatory,
             correlation: None,
             is_copy: false,
+            waits_in: None,
         });
         Self { template: template.clone(), draft, kind: () }
     }
@@ -124,7 +125,8 @@ impl<K> SendBuilder<K> {
         self.post_process(|message| message.properties.delivery_mode = DeliveryMode::Transient)
     }
 
-    /// Has the broker hold the message for at least `delay`, up to [`MAX_DELAY`](crate::MAX_DELAY), then route it.
+    /// Has the broker hold the message for at least `delay`, up to [`MAX_DELAY`](crate::MAX_DELAY). It is routed when
+    /// it is due, and parked if no queue takes it then.
     pub fn delay(self, delay: Duration) -> Self {
         self.post_process(|message| message.properties.delay = Some(delay))
     }

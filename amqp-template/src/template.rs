@@ -21,7 +21,7 @@ use tokio::{
 use crate::{
     Event, Events, Health, SendBuilder, SendError,
     callbacks::Runner,
-    delay::Ladder,
+    delay::{DelayService, Ladder},
     failed::Unsettled,
     options::Options,
     publisher::{LookAhead, Publisher},
@@ -61,6 +61,7 @@ pub(crate) struct Shared {
     copy_publisher: OnceLock<Publisher>,
     pub(crate) requests: Requests,
     pub(crate) ladder: Arc<Ladder>,
+    pub(crate) delay_service: DelayService,
     pub(crate) receive_channels: ChannelPool<Arc<Channel>>,
     pub(crate) unsettled: Unsettled,
     pub(crate) callback_runner: OnceLock<Runner>,
@@ -73,7 +74,7 @@ impl Shared {
     /// A queue with no leader hangs each channel that publishes to it, and a copy is tried until it gets through. So
     /// copies have channels of their own.
     pub(crate) fn copy_publisher(&self) -> &Publisher {
-        self.copy_publisher.get_or_init(|| Publisher::spawn(self.connections.clone(), self.ladder.clone(), None))
+        self.copy_publisher.get_or_init(|| Publisher::spawn(self.ladder.clone(), None))
     }
 }
 
@@ -92,9 +93,10 @@ impl RabbitTemplate {
         let bus = events.clone();
         let connections = Connections::new(config, move |role, event| bus.on_connection_event(role, event))?;
         let options = Options::new(&connections.config().template);
-        let ladder = Arc::<Ladder>::default();
+        let ladder = Arc::new(Ladder::new(connections.clone()));
         let shared = Shared {
-            publisher: Publisher::spawn(connections.clone(), ladder.clone(), None),
+            publisher: Publisher::spawn(ladder.clone(), None),
+            delay_service: DelayService::spawn(ladder.clone(), events.subscribe()),
             copy_publisher: OnceLock::new(),
             requests: Requests::default(),
             ladder,
@@ -228,8 +230,8 @@ pub trait SharedParts {
     /// Returns whether every send has its outcome. If this is cancelled, later sends may fail all the same.
     fn finish_sends(&self, deadline: Instant) -> impl Future<Output = bool> + Send;
 
-    /// Stops polling and scans of dead letters for good, and waits until they have settled what they hold. They need
-    /// to send for that. They stop even if this is cancelled.
+    /// Stops polling, scans of dead letters and the taking of due messages for good, and waits until they have settled
+    /// what they hold. They need to send for that. They stop even if this is cancelled.
     fn finish_receiving(&self) -> impl Future<Output = ()> + Send;
 }
 
@@ -260,7 +262,8 @@ impl SharedParts for RabbitTemplate {
     }
 
     async fn finish_receiving(&self) {
-        self.0.shared.unsettled.finish().await;
+        let shared = &self.0.shared;
+        tokio::join!(shared.unsettled.finish(), shared.delay_service.finish());
     }
 }
 

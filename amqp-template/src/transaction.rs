@@ -7,12 +7,13 @@ use std::{
 };
 
 use amqp_core::{BrokerError, Message, time::deadline, wire::Incoming};
-use amqp_transport::{Channel, Notice, Settlement};
+use amqp_transport::{Channel, Notice, Publication, Settlement};
 use futures::TryFutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     RabbitTemplate, ReceiveError, Returned, SendBuilder, SendError,
+    delay::WaitsIn,
     draft::Route,
     error::Failure,
     failed::{AtRisk, park_near_limit},
@@ -48,6 +49,8 @@ pub struct Transaction {
     last_route: Route,
     /// A send failed or was cancelled after it may have been queued, so a commit could send what its caller gave up.
     spoilt: bool,
+    /// The delay plugin keeps a message as soon as it is written, even in a transaction. So these wait for the commit.
+    for_plugin: Vec<Publication>,
 }
 
 impl RabbitTemplate {
@@ -62,6 +65,7 @@ impl RabbitTemplate {
             at_risk: AtRisk::default(),
             last_route: Default::default(),
             spoilt: false,
+            for_plugin: Vec::new(),
         })
     }
 
@@ -80,6 +84,10 @@ impl Transaction {
             let Some(publication) = draft.prepare(&template, template.send_deadline(), &span).await? else {
                 return Ok(());
             };
+            if draft.waits_in == Some(WaitsIn::Plugin) {
+                self.for_plugin.push(publication);
+                return Ok(());
+            }
             let was_spoilt = std::mem::replace(&mut self.spoilt, true);
             // The round trip is so that a refusal is reported for the send that caused it.
             let accepted = self.channel.publish(&publication).and_then(|()| self.channel.round_trip()).await;
@@ -163,6 +171,9 @@ impl Transaction {
         }
         // From here on it may be committed, and a copy would repeat a message.
         self.at_risk = AtRisk::default();
+        for publication in &self.for_plugin {
+            self.channel.publish(publication).await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
+        }
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
         drop(may_commit);
         let mut outcome = Ok(());

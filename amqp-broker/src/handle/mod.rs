@@ -54,6 +54,9 @@ pub struct BrokerHandle {
     pub(crate) advanced: watch::Sender<Duration>,
 }
 
+const AWAITED_BY_ADVANCE: &str = "x-awaited-by-advance";
+const LONGEST_STALL: Duration = Duration::from_secs(2);
+
 /// Whether a job may change the broker, and so has to wake those who wait for a change.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
@@ -102,6 +105,8 @@ impl BrokerHandle {
     ///
     /// That clock drives TTLs, delays, queue expiry and consumer time-outs. Heartbeats stay on real time.
     /// Clients do not act in between: a message that a consumer would publish on the way starts its wait afterwards.
+    /// It also waits for consumers with the argument `x-awaited-by-advance` to settle what they were given. A template
+    /// sends its delayed messages on by such a consumer.
     pub async fn advance(&self, duration: Duration) {
         let advanced = self.advanced.clone();
         let job = move |engine: &mut Engine| {
@@ -109,6 +114,18 @@ impl BrokerHandle {
             engine.advance(duration);
         };
         self.call(Effect::Change, job).await;
+        self.wait_for_awaited_consumers().await;
+    }
+
+    /// Gives up on consumers that settle nothing for a while, so that a stuck client cannot hang a test.
+    async fn wait_for_awaited_consumers(&self) {
+        let unsettled = || self.call(Effect::Read, |engine| engine.unsettled_of_consumers_with(AWAITED_BY_ADVANCE));
+        let mut left = unsettled().await;
+        while left > 0 {
+            let fewer = self.wait_for(|| async { Some(unsettled().await).filter(|now| *now < left) });
+            let Ok(Ok(fewer)) = tokio::time::timeout(LONGEST_STALL, fewer).await else { return };
+            left = fewer;
+        }
     }
 
     /// The sum of every [`advance`](Self::advance) of this broker, through any handle, for a clock that follows it.

@@ -36,7 +36,7 @@ impl<'a> Declarer<'a> {
     /// Stops at the first failure.
     pub(crate) async fn apply(mut self, topology: &Topology, mode: TopologyMode) -> Result<(), AdminError> {
         let mut result = Ok(());
-        for item in items(topology, Scope::All, topology) {
+        for item in items(topology, Scope::All) {
             result = self.apply_item(&item, topology, mode).await;
             if result.is_err() {
                 break;
@@ -50,20 +50,14 @@ impl<'a> Declarer<'a> {
     pub(crate) async fn restore(mut self, scope: Scope) -> Result<(), AdminError> {
         let declared = self.context.declared.lock().clone();
         let mut result = Ok(());
-        for item in items(&declared.app, scope, &declared.app) {
-            let restored = self.apply_item(&item, &declared.app, self.context.config.topology_mode).await;
+        for item in items(&declared, scope) {
+            let restored = self.apply_item(&item, &declared, self.context.config.topology_mode).await;
             result = result.and(restored);
             if !self.channel.connection().is_open() {
                 return result;
             }
         }
         self.close_spare().await;
-        for item in items(&declared.optional, scope, &declared.app) {
-            let restored = self.apply_item(&item, &declared.app, TopologyMode::Declare).await;
-            if let (Item::Binding(binding), Err(AdminError::NotFound { .. })) = (item, restored) {
-                self.context.declared.lock().optional.remove_binding(binding);
-            }
-        }
         result
     }
 
@@ -172,11 +166,10 @@ impl Item<'_> {
     }
 }
 
-/// `app` tells which queues are exclusive.
-fn items<'a>(topology: &'a Topology, scope: Scope, app: &Topology) -> Vec<Item<'a>> {
+fn items(topology: &Topology, scope: Scope) -> Vec<Item<'_>> {
     let exchanges = topology.exchanges().map(Item::Exchange);
     let all = exchanges.chain(topology.queues().map(Item::Queue)).chain(topology.bindings().map(Item::Binding));
-    all.filter(|item| scope == Scope::All || !is_exclusive(item, app)).collect()
+    all.filter(|item| scope == Scope::All || !is_exclusive(item, topology)).collect()
 }
 
 fn is_exclusive(item: &Item<'_>, topology: &Topology) -> bool {

@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use crate::{
     Binding, BrokerError, ConnectError, RabbitConfig, RawChannel, Refusal, Topology, TopologyMode,
-    connection::{Connections, Declared, open_raw_channel},
+    connection::{Connections, open_raw_channel},
     time::{Backoff, deadline},
 };
 
@@ -75,7 +75,7 @@ impl RabbitAdmin {
         let topology = topology.into();
         topology.validate()?;
         self.apply(&topology, self.connections.config().topology_mode).await?;
-        self.connections.context().declared.lock().app.overwrite(topology);
+        self.connections.context().declared.lock().overwrite(topology);
         Ok(())
     }
 
@@ -116,6 +116,22 @@ impl RabbitAdmin {
         }
     }
 
+    pub(crate) async fn has_exchange(&self, name: &str) -> Result<bool, AdminError> {
+        let call = TopologyCall::DeclareExchange {
+            name,
+            kind: "direct",
+            passive: true,
+            durable: false,
+            auto_delete: false,
+            internal: false,
+            arguments: &[],
+        };
+        match self.until_answered(&format!("exchange '{name}'"), Request::Call(call)).await {
+            Err(AdminError::NotFound { .. }) => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
     /// Opens a plain lapin channel, for what this crate does not offer.
     pub async fn raw_channel(&self) -> Result<RawChannel, ConnectError> {
         let settings = &self.connections.config().connection;
@@ -127,9 +143,7 @@ impl RabbitAdmin {
 
     fn forget<T>(&self, remove: impl Fn(&mut Topology) -> T) {
         let context = self.connections.context();
-        let Declared { app, optional } = &mut *context.declared.lock();
-        remove(app);
-        remove(optional);
+        remove(&mut context.declared.lock());
         context.epoch.fetch_add(1, Ordering::Relaxed);
     }
 

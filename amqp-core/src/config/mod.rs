@@ -42,4 +42,4 @@ pub use listener::{AckMode, CircuitBreaker, ListenerSettings};
 pub use rabbit_config::{RabbitConfig, TopologyMode};
 pub use recoverer::RecovererSetting;
 pub use retry::RetryPolicy;
-pub use template::TemplateSettings;
+pub use template::{DEFAULT_DELAY_LADDER, TemplateSettings};

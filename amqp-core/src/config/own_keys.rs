@@ -74,6 +74,7 @@ fn template(keys: &mut Section<'_>, to: &mut TemplateSettings) -> Result<(), Con
     keys.set(&mut to.reply_timeout, "template.reply-timeout", duration)?;
     keys.set(&mut to.max_pending, "template.max-pending", integer::<usize>)?;
     keys.set(&mut to.max_pending_bytes, "template.max-pending-bytes", integer::<usize>)?;
+    keys.set(&mut to.delay_ladder, "template.delay-ladder", string)?;
     retry(keys, "template.retry.", &mut to.retry)
 }
 

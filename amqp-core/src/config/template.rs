@@ -2,6 +2,9 @@ use std::time::Duration;
 
 use super::RetryPolicy;
 
+/// The name of the delay ladder that all services share unless they set one of their own.
+pub const DEFAULT_DELAY_LADDER: &str = "amqp-rabbit.delay";
+
 /// Defaults and limits for sending, polling and request/reply.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -28,6 +31,9 @@ pub struct TemplateSettings {
     pub max_pending: usize,
     /// The most bytes that may be unconfirmed at once. Default: 64 MiB.
     pub max_pending_bytes: usize,
+    /// The ladder that delayed messages and retries wait in. Its queues and exchanges are named `<this>.*`, so a
+    /// service with one of its own needs no right on another's. Default: `amqp-rabbit.delay`.
+    pub delay_ladder: String,
 }
 
 impl Default for TemplateSettings {
@@ -44,6 +50,7 @@ impl Default for TemplateSettings {
             retry: None,
             max_pending: 8192,
             max_pending_bytes: 64 << 20,
+            delay_ladder: DEFAULT_DELAY_LADDER.to_owned(),
         }
     }
 }

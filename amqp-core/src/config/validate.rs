@@ -76,6 +76,14 @@ impl Rules<'_> {
         self.deadline("send-timeout", settings.send_timeout)?;
         self.wait("receive-timeout", Some(settings.receive_timeout))?;
         self.deadline("reply-timeout", settings.reply_timeout)?;
+        let ladder = &settings.delay_ladder;
+        let is_name = (1..=100).contains(&ladder.len()) && !ladder.contains(char::is_control);
+        let is_reserved = ladder == "amq" || ladder.starts_with("amq.");
+        self.require(
+            "delay-ladder",
+            is_name && !is_reserved,
+            "a name of 1 to 100 bytes that does not start with `amq.`",
+        )?;
         self.require("max-pending", settings.max_pending > 0, "at least 1")?;
         self.require("max-pending-bytes", settings.max_pending_bytes > 0, "at least 1")?;
         let Some(retry) = &settings.retry else { return Ok(()) };

@@ -1,25 +1,17 @@
-//! The record of what is declared again after each reconnect.
+//! The record of what is declared again after each reconnect, and declarations that are not recorded.
 
 use super::Connections;
 use crate::{AdminError, Binding, Queue, Topology, TopologyMode};
 
-#[derive(Clone, Default)]
-pub(crate) struct Declared {
-    /// The user's topology, which follows the configured mode.
-    pub(crate) app: Topology,
-    /// What is declared as far as that works. A binding is dropped from it once either of its ends is gone.
-    pub(crate) optional: Topology,
-}
-
 impl Connections {
     /// The queue as this app declared it.
     pub fn declared_queue(&self, name: &str) -> Option<Queue> {
-        self.context().declared.lock().app.queue(name).cloned()
+        self.context().declared.lock().queue(name).cloned()
     }
 
     /// All that this app has declared.
     pub fn declared_topology(&self) -> Topology {
-        self.context().declared.lock().app.clone()
+        self.context().declared.lock().clone()
     }
 
     /// Makes sure of exchanges and queues that the app did not ask for itself, and keeps no record of them. Where the
@@ -42,14 +34,9 @@ impl Connections {
         self.admin().apply(&binding.into(), TopologyMode::Declare).await
     }
 
-    /// Has `topology` declared after each reconnect, as far as that works. A failure does not count against health.
-    pub fn keep_optional(&self, topology: Topology) {
-        self.context().declared.lock().optional.merge(topology);
-    }
-
-    /// Undoes every [`keep_optional`](Self::keep_optional). Nothing is deleted on the broker.
-    pub fn forget_optional(&self) {
-        self.context().declared.lock().optional = Topology::new();
+    /// Whether the broker has an exchange of this name. Cancelling this is harmless.
+    pub async fn has_exchange(&self, name: &str) -> Result<bool, AdminError> {
+        self.admin().has_exchange(name).await
     }
 
     /// Declares a queue of the app's again, with its bindings. An auto-delete exchange may have gone with it.
@@ -57,10 +44,10 @@ impl Connections {
         let mut topology = Topology::new();
         {
             let declared = self.context().declared.lock();
-            let Some(queue) = declared.app.queue(name) else { return Ok(()) };
+            let Some(queue) = declared.queue(name) else { return Ok(()) };
             topology.merge(queue.into());
-            for binding in declared.app.bindings_to(name).chain(declared.optional.bindings_to(name)) {
-                topology.merge(declared.app.exchange(&binding.source).map(Topology::from).unwrap_or_default());
+            for binding in declared.bindings_to(name) {
+                topology.merge(declared.exchange(&binding.source).map(Topology::from).unwrap_or_default());
                 topology.merge(binding.into());
             }
         }

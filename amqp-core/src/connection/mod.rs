@@ -13,14 +13,13 @@ use std::{
     collections::{HashMap, HashSet},
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use amqp_transport::TopologyChannel;
-pub(crate) use declared::Declared;
 pub(crate) use login::{open_connection, open_raw_channel};
 use parking_lot::{Mutex, RwLock};
 pub use pool::{ChannelPool, Slot};
@@ -28,7 +27,7 @@ pub use queue_type::{QueueType, refusal_ends_connection};
 pub use status::{ConnectionEvent, ConnectionHealth, ConnectionRole};
 pub use supervised::SupervisedConnection;
 
-use crate::{ConnectError, RabbitAdmin, RabbitConfig};
+use crate::{ConnectError, RabbitAdmin, RabbitConfig, Topology};
 
 /// A publishing and a consuming connection, each with a task that reopens it and declares the topology again.
 ///
@@ -45,7 +44,8 @@ struct Pair {
 /// What the supervisors share with the admin.
 pub(crate) struct Context {
     pub(crate) config: RabbitConfig,
-    pub(crate) declared: Mutex<Declared>,
+    /// The app's topology, which is declared again after each reconnect.
+    pub(crate) declared: Mutex<Topology>,
     /// The delayed exchanges that the broker's plugin has taken.
     pub(crate) plugin_exchanges: RwLock<HashSet<String>>,
     /// Grows whenever something that was declared may have gone.
@@ -53,6 +53,8 @@ pub(crate) struct Context {
     /// What the broker has said of queues' types, and in which epoch.
     queue_types: Mutex<HashMap<String, (u64, QueueType)>>,
     pub(crate) admin_channels: ChannelPool<TopologyChannel>,
+    /// The user of the first login.
+    first_username: OnceLock<String>,
     on_event: Box<dyn Fn(ConnectionRole, ConnectionEvent) + Send + Sync>,
 }
 
@@ -71,6 +73,7 @@ impl Connections {
             epoch: AtomicU64::new(0),
             queue_types: Mutex::default(),
             admin_channels: ChannelPool::default(),
+            first_username: OnceLock::new(),
             on_event: Box::new(on_event),
         });
         let consuming = supervisor::spawn(context.clone(), ConnectionRole::Consuming, None);
@@ -106,6 +109,17 @@ impl Connections {
     /// Whether the exchange was declared as a delayed one, and the broker's plugin has taken it.
     pub fn is_plugin_exchange(&self, name: &str) -> bool {
         self.0.context.plugin_exchanges.read().contains(name)
+    }
+
+    /// A name for whom the broker takes these connections to be: the user of the first login. A token or a certificate
+    /// may come with no user name, and then it is the connection's name.
+    pub fn login_name(&self) -> &str {
+        let settings = &self.config().connection;
+        let username = self.0.context.first_username.get().unwrap_or(&settings.credentials.username);
+        if settings.external_auth || username.is_empty() {
+            return settings.name.as_deref().unwrap_or("unnamed");
+        }
+        username
     }
 
     /// A number that grows at each reconnect and each deletion. What was seen on the broker before may be gone then.

@@ -69,6 +69,11 @@ impl SupervisedConnection {
         matches!(&*self.state.borrow(), State::Up { connection: current, .. } if current == connection)
     }
 
+    /// The connection, if it is open now. This does not have it opened.
+    pub fn current(&self) -> Option<Connection> {
+        self.state.borrow().open_connection().cloned()
+    }
+
     /// Waits for the first connection. What waiting cannot cure fails at once. With no `timeout`, the first
     /// attempt decides.
     pub async fn open(&self, timeout: Duration) -> Result<(), ConnectError> {

@@ -109,9 +109,14 @@ impl Supervisor {
         }
     }
 
-    fn announce(&self, Established { connection, topology_error, .. }: &Established, lost_at: Option<Instant>) {
+    fn announce(
+        &self,
+        Established { connection, credentials, topology_error }: &Established,
+        lost_at: Option<Instant>,
+    ) {
         let role = self.role;
         let address = connection.address().to_string();
+        self.context.first_username.get_or_init(|| credentials.username.clone());
         self.context.epoch.fetch_add(1, Ordering::Relaxed);
         self.state.send_replace(State::Up { connection: connection.clone(), topology_error: topology_error.clone() });
         match lost_at {
@@ -212,7 +217,7 @@ impl Supervisor {
 
     async fn wait_for_exclusive_queues(&self) {
         let Some(mut consuming) = self.sibling.clone() else { return };
-        if self.context.declared.lock().app.queues().any(|queue| queue.exclusive) {
+        if self.context.declared.lock().queues().any(|queue| queue.exclusive) {
             drop(
                 tokio::time::timeout(
                     WAIT_FOR_EXCLUSIVE_QUEUES,

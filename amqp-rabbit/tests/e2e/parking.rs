@@ -50,11 +50,15 @@ async fn the_stored_format_of_a_waiting_retry(rabbit: Rabbit, broker: Broker) ->
     puppet.next().await.fail(HandlerError::retry_after(10 * MS * ((1 << 18) + 2), "later"));
     soon(app.idle()).await;
 
-    let waiting = broker.peek("amqp-rabbit.delay.18", 2).await?.remove(0).message;
+    let waiting = broker.peek("amqp-rabbit.delay.level.18", 2).await?.remove(0).message;
     assert_eq!(waiting.routing_key, "work");
     let expected = amqp_broker::Table::new()
         .with("amqp-rabbit-delay-01", true)
         .with("amqp-rabbit-delay-18", true)
+        .with("amqp-rabbit-delay-due", waiting.properties.headers.get("amqp-rabbit-delay-due").unwrap().clone())
+        .with("amqp-rabbit-delay-exit", "guest")
+        .with("amqp-rabbit-delay-key", "work")
+        .with("amqp-rabbit-delay-ladder", "amqp-rabbit.delay")
         .with("amqp-rabbit-delay-queue", "work")
         .with("retry-count", 1_i64)
         .with("x-exception-message", "later")

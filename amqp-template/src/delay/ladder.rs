@@ -1,45 +1,107 @@
-//! Declares as much of the ladder as a delay needs, and its exit to the destination.
+//! Declares as much of the ladder as a delay needs, and remembers what it has seen to exist.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
-use amqp_core::{AdminError, BrokerError, Destination, connection::Connections, time::Backoff};
-use tokio::{sync::Mutex, time::Instant};
+use amqp_core::{
+    AdminError, BrokerError, DEFAULT_DELAY_LADDER, Destination, Refusal, Topology, TopologyMode,
+    connection::Connections, time::Backoff,
+};
+use amqp_transport::TopologyCall;
+use futures::future::try_join_all;
+use tokio::sync::Mutex;
 
-use super::layout;
+use super::{
+    bindings::Bindings,
+    first_format,
+    layout::{self, Layout},
+};
 
-/// Another client may delete a level or a destination, which drops its binding, so those in use are renewed this often.
-const RENEWAL: Duration = Duration::from_secs(1);
-/// Where the broker is slow or far, renewals are spaced by this many times what they take.
-const RENEWAL_SPACING: u32 = 10;
-/// How long all sends wait for the ladder of a delayed one, which takes the other connection.
+/// How long a queued send waits for its ladder after a reconnect.
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(10);
-/// A reconnect must not replay the exits of years of dead destinations. Those in use are kept again within a second.
-const MAX_KEPT_EXITS: usize = 1000;
 
-#[derive(Default)]
-pub(crate) struct Ladder(Mutex<Known>);
+pub(crate) struct Ladder {
+    pub(crate) connections: Connections,
+    pub(super) layout: Layout,
+    pub(super) bindings: Bindings,
+    built: parking_lot::Mutex<Built>,
+    /// Held while declaring, so that one send does it for all.
+    building: Mutex<()>,
+}
 
-#[derive(Default)]
-struct Known {
-    /// The levels below this were declared. Renewing an entrance shows whether they still exist.
+/// What was last seen on the broker.
+#[derive(Clone, Copy, Default)]
+struct Built {
+    /// The levels below this, and all that lies below level 0.
     levels: u32,
+    /// False if the user may not declare its exit, and nobody else has.
+    has_exit: bool,
+    /// The epoch of the connections in which that was seen.
     epoch: u64,
-    /// The levels, a bit each, and the destinations that need no binding until `renew_at`.
-    entrances: u32,
-    exits: HashSet<Destination>,
-    renew_at: Option<Instant>,
-    /// The destinations whose exits the connections declare again after a reconnect.
-    kept: HashSet<Destination>,
+    /// The epoch in which the user was refused this ladder, and found one of the first format.
+    first_format_epoch: Option<u64>,
+}
+
+/// The exchange at which a message enters a ladder.
+pub(super) struct Entrance {
+    pub(super) exchange: String,
+    /// `None` in a ladder of the first format.
+    pub(super) level: Option<u32>,
 }
 
 impl Ladder {
-    /// Makes sure again of the levels up to `top`. The connections restore the exits themselves.
-    pub(crate) async fn restore(&self, connections: &Connections, top: u32) -> Result<(), BrokerError> {
-        connections.publishing().connected().await?;
+    pub(crate) fn new(connections: Connections) -> Self {
+        Self {
+            layout: Layout { name: connections.config().template.delay_ladder.clone() },
+            bindings: Bindings::new(connections.clone()),
+            built: parking_lot::Mutex::default(),
+            building: Mutex::default(),
+            connections,
+        }
+    }
+
+    /// Whose exit this template's messages take.
+    pub(super) fn user(&self) -> &str {
+        self.connections.login_name()
+    }
+
+    /// Makes sure of the way of a message that waits `ticks`.
+    pub(super) async fn prepare(&self, ticks: u32, destination: &Destination) -> Result<Entrance, AdminError> {
+        let top = ticks.ilog2();
+        if self.build_or_find_first_format(ticks).await? {
+            self.bindings.ensure(self.layout.fallback_binding(destination)).await?;
+            return Ok(Entrance { exchange: self.layout.level(top), level: Some(top) });
+        }
+        first_format::bind_levels(&self.bindings, ticks).await?;
+        first_format::bind_destination(&self.bindings, destination).await?;
+        Ok(Entrance { exchange: first_format::level(top), level: None })
+    }
+
+    /// Returns false if the message has to take a ladder of the first format.
+    async fn build_or_find_first_format(&self, ticks: u32) -> Result<bool, AdminError> {
+        if self.built.lock().first_format_epoch == Some(self.connections.epoch()) {
+            return Ok(false);
+        }
+        let Err(error) = self.build(ticks.ilog2()).await else { return Ok(true) };
+        let may_be_operators = self.layout.name == DEFAULT_DELAY_LADDER && is_forbidden(&error);
+        if !may_be_operators || first_format::bind_levels(&self.bindings, ticks).await.is_err() {
+            return Err(error);
+        }
+        tracing::warn!(
+            %error,
+            "delays use the operator's ladder of an earlier format, which policies can harm. \
+             Have `amqp-rabbit delays declare` run for this user"
+        );
+        self.built.lock().first_format_epoch = Some(self.connections.epoch());
+        Ok(false)
+    }
+
+    /// Makes sure of the levels up to `top`, for a send that has waited out a reconnect.
+    pub(crate) async fn restore(&self, top: u32) -> Result<(), BrokerError> {
+        self.connections.publishing().connected().await?;
         let restore = async {
             let mut backoff = Backoff::default();
             loop {
-                match self.prepare(connections, 1 << top, None).await.map_err(AdminError::into_broker_error) {
+                match self.build(top).await.map_err(AdminError::into_broker_error) {
                     Err(cause) if cause.is_transient() => backoff.pause().await,
                     restored => return restored,
                 }
@@ -48,69 +110,160 @@ impl Ladder {
         tokio::time::timeout(RESTORE_TIMEOUT, restore).await.unwrap_or(Err(BrokerError::TimedOut(RESTORE_TIMEOUT)))
     }
 
-    pub(super) async fn prepare(
-        &self,
-        connections: &Connections,
-        ticks: u32,
-        destination: Option<&Destination>,
-    ) -> Result<(), AdminError> {
-        let mut known = self.0.lock().await;
-        match known.prepare(connections, ticks, destination).await {
-            // Someone has deleted the ladder.
-            Err(AdminError::NotFound { text, .. }) if text.contains(layout::PREFIX) => {
-                *known = Known { kept: std::mem::take(&mut known.kept), ..Known::default() };
-                known.prepare(connections, ticks, destination).await
-            }
-            prepared => prepared,
+    /// Makes sure of the levels up to `top`, and of all below them.
+    pub(super) async fn build(&self, top: u32) -> Result<(), AdminError> {
+        if self.is_built(top) {
+            return Ok(());
         }
+        let _building = self.building.lock().await;
+        // After a reconnect in between, what was declared may stand on nothing.
+        while !self.is_built(top) {
+            self.build_once(top).await?;
+        }
+        Ok(())
+    }
+
+    fn is_built(&self, top: u32) -> bool {
+        let built = self.built.lock();
+        top < built.levels && built.epoch == self.connections.epoch()
+    }
+
+    async fn build_once(&self, top: u32) -> Result<(), AdminError> {
+        let epoch = self.connections.epoch();
+        let mut built = *self.built.lock();
+        let was_lost = built.levels > 0 && built.epoch != epoch && !self.is_whole().await;
+        if was_lost {
+            built.levels = 0;
+        }
+        built.epoch = epoch;
+        if built.levels == 0 {
+            built.has_exit = self.declare_base().await?;
+        }
+        if was_lost {
+            // Sends that have waited out the loss rely on these.
+            self.bindings.renew().await;
+        }
+        while built.levels <= top {
+            self.ensure(&self.layout.level_topology(built.levels)).await?;
+            built.levels += 1;
+            *self.built.lock() = built;
+        }
+        *self.built.lock() = built;
+        Ok(())
+    }
+
+    /// Returns whether the user has an exit.
+    async fn declare_base(&self) -> Result<bool, AdminError> {
+        // It is made only with a new ladder. That it is missing later tells every instance of a policy.
+        if !self.connections.has_exchange(&self.layout.exits()).await? {
+            self.ensure(&self.layout.unused_topology()).await?;
+        }
+        self.ensure(&self.layout.base()).await?;
+        self.ensure_parking().await?;
+        match self.ensure(&self.layout.exit_topology(self.user())).await {
+            Err(error) if is_forbidden(&error) => {
+                tracing::warn!(
+                    %error,
+                    "delayed messages have no exit, so the broker delivers them unchecked. \
+                     Have `amqp-rabbit delays declare` run for this user"
+                );
+                Ok(false)
+            }
+            declared => declared.map(|()| true),
+        }
+    }
+
+    pub(super) async fn ensure_parking(&self) -> Result<(), AdminError> {
+        match self.ensure(&self.layout.parking_topology()).await {
+            // One that an operator has made is used as it is.
+            Err(AdminError::Conflict { .. }) => {
+                self.connections.bind(&self.layout.direct_binding(&self.layout.parking())).await
+            }
+            declared => declared,
+        }
+    }
+
+    async fn ensure(&self, topology: &Topology) -> Result<(), AdminError> {
+        self.connections.ensure(topology).await?;
+        // The other modes may only have looked, and nobody can look for a binding.
+        if self.connections.config().topology_mode != TopologyMode::Declare {
+            for binding in topology.bindings() {
+                self.connections.bind(binding).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether every queue that was declared is still there. It takes one round trip, after opening a channel.
+    async fn is_whole(&self) -> bool {
+        let Built { levels, has_exit, .. } = *self.built.lock();
+        if levels == 0 {
+            return false;
+        }
+        let mut queues: Vec<_> = (0..levels).map(|number| self.layout.level(number)).collect();
+        queues.push(self.layout.copies());
+        if has_exit {
+            queues.push(self.layout.exit(self.user()));
+        }
+        let look = async {
+            let connection = self.connections.consuming().current().ok_or(BrokerError::Closed)?;
+            let channel = connection.channel().await?;
+            try_join_all(queues.iter().map(|queue| channel.count_queue(queue))).await
+        };
+        look.await.is_ok()
+    }
+
+    /// Binds each level again, which shows whether its exchange is still there.
+    pub(super) async fn renew_entrances(&self) {
+        for number in 0..self.levels() {
+            let entrance = layout::entrance(&self.layout.level(number), number);
+            if let Err(AdminError::NotFound { .. }) = self.connections.bind(&entrance).await {
+                return self.repair_from_scratch().await;
+            }
+        }
+    }
+
+    /// Declares again the queues that someone has deleted.
+    pub(super) async fn repair(&self) {
+        if !self.is_whole().await {
+            self.repair_from_scratch().await;
+        }
+    }
+
+    async fn repair_from_scratch(&self) {
+        let Some(top) = self.levels().checked_sub(1) else { return };
+        self.forget();
+        if let Err(error) = self.build(top).await {
+            tracing::warn!(%error, "a part of the delay ladder is missing, and cannot be declared again");
+        }
+    }
+
+    /// Has all declared again when it is next needed.
+    pub(super) fn forget(&self) {
+        self.built.lock().levels = 0;
+        self.bindings.forget_all();
+    }
+
+    /// How many levels this template has declared.
+    pub(super) fn levels(&self) -> u32 {
+        self.built.lock().levels
+    }
+
+    pub(super) fn has_exit(&self) -> bool {
+        self.built.lock().has_exit
+    }
+
+    /// Whether the user's exit exists. It opens no connection, so that a template with no delays needs only one.
+    pub(super) async fn finds_exit(&self) -> bool {
+        let connections = &self.connections;
+        let Some(connection) = connections.consuming().current().or_else(|| connections.publishing().current()) else {
+            return false;
+        };
+        let exit = self.layout.exit(self.user());
+        connection.topology_channel().call(TopologyCall::CountQueue(&exit)).await.is_ok()
     }
 }
 
-impl Known {
-    /// Adds a level only on top of one that is seen to exist, so that each level vouches for all below it.
-    async fn extend_to(&mut self, connections: &Connections, top: u32) -> Result<(), AdminError> {
-        while self.levels <= top {
-            let epoch = connections.epoch();
-            if let Some(below) = self.levels.checked_sub(1) {
-                connections.bind(&layout::entrance(below)).await?;
-            }
-            connections.ensure(&layout::level_topology(self.levels)).await?;
-            // After a reconnect it may stand on nothing.
-            self.levels = if connections.epoch() == epoch { self.levels + 1 } else { 0 };
-        }
-        Ok(())
-    }
-
-    async fn prepare(
-        &mut self,
-        connections: &Connections,
-        ticks: u32,
-        destination: Option<&Destination>,
-    ) -> Result<(), AdminError> {
-        self.extend_to(connections, ticks.ilog2()).await?;
-        if self.epoch != connections.epoch() || self.renew_at.is_none_or(|time| time < Instant::now()) {
-            self.entrances = 0;
-            self.exits.clear();
-            (self.epoch, self.renew_at) = (connections.epoch(), Some(Instant::now() + RENEWAL));
-        }
-        while ticks & !self.entrances != 0 {
-            let (level, started) = ((ticks & !self.entrances).ilog2(), Instant::now());
-            connections.bind(&layout::entrance(level)).await?;
-            self.entrances |= 1 << level;
-            self.renew_at = self.renew_at.map(|time| time + started.elapsed() * RENEWAL_SPACING);
-        }
-        if let Some(destination) = destination.filter(|destination| !self.exits.contains(destination)) {
-            let exit = layout::exit_to(destination);
-            connections.bind(&exit).await?;
-            if self.kept.len() >= MAX_KEPT_EXITS {
-                self.kept.clear();
-                connections.forget_optional();
-            }
-            self.kept.insert(destination.clone());
-            // With the exchange, so that the exit is back for a send that has waited out a broker which lost everything.
-            connections.keep_optional(layout::due_exchange().with(exit));
-            self.exits.insert(destination.clone());
-        }
-        Ok(())
-    }
+fn is_forbidden(error: &AdminError) -> bool {
+    error.refusal() == Some(Refusal::AccessRefused)
 }

@@ -1,22 +1,48 @@
 //! Delayed sends: through the plugin where an exchange has it, and through the ladder everywhere else.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | [`layout`], [`label`] | The stored format: the ladder's queues, and a waiting message's headers |
+//! | [`ladder`], [`bindings`] | Declare what a send needs |
+//! | [`service`], [`exit`] | Take due messages from the ladder |
+//! | [`timing`], [`relay`] | Decide what becomes of each, and send it there |
+//! | [`upkeep`] | Keep the ladder from being deleted |
 
-mod headers;
+mod bindings;
+mod exit;
+mod first_format;
+mod label;
 mod ladder;
 mod layout;
+mod overview;
+mod relay;
+mod service;
+mod timing;
+mod upkeep;
 
 use std::time::Duration;
 
-use amqp_core::{BrokerError, Destination, Message, Refusal, wire};
+use amqp_core::{BrokerError, Message, Refusal, wire};
 use amqp_transport::Publication;
-pub(crate) use headers::{PLUGIN_HEADER, erase_ladder};
+pub(crate) use label::{PLUGIN_HEADER, restore_delayed};
 pub(crate) use ladder::Ladder;
-pub(crate) use layout::level_of;
+pub use overview::{DelayLevel, Delays, WaitingDelays};
+pub(crate) use service::DelayService;
 use tokio::time::Instant;
 
-use crate::{Returned, draft::Route, error::Failure, failed::set_aside_timers, template::Shared};
+use self::label::Label;
+use crate::{Returned, draft::Route, error::Failure, failed::set_aside_deaths, template::Shared};
 
 /// The longest delay: 30 days.
-pub const MAX_DELAY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+pub const MAX_DELAY: Duration = Duration::from_hours(30 * 24);
+
+/// Where a send waits out its delay.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum WaitsIn {
+    Plugin,
+    /// It enters at this level, if the ladder is one that we declare.
+    Ladder(Option<u32>),
+}
 
 /// Takes the delay off a message. A positive `x-delay` header counts, as Spring users write it.
 pub(crate) fn take(message: &mut Message) -> Result<Option<Duration>, String> {
@@ -33,38 +59,46 @@ pub(crate) fn take(message: &mut Message) -> Result<Option<Duration>, String> {
 /// `None` if it may be unroutable, and is.
 pub(crate) async fn route(
     shared: &Shared,
-    Route { exchange, routing_key }: &Route,
+    route: &Route,
     message: &mut Message,
     mandatory: bool,
     delay: Duration,
     deadline: Instant,
-) -> Result<Option<Publication>, Failure> {
-    let connections = &shared.connections;
+) -> Result<Option<(Publication, WaitsIn)>, Failure> {
+    let Route { exchange, routing_key } = route;
+    let Shared { connections, ladder, delay_service, .. } = shared;
+    let due = connections.config().clock.wall_time() + delay;
     // Which exchanges have the plugin is only known while connected.
     connections.publishing().connected_by(deadline).await.map_err(Failure::Stopped)?;
     if connections.is_plugin_exchange(exchange) {
         message.properties.headers.insert(PLUGIN_HEADER, delay.as_micros().div_ceil(1000) as i64);
         // The plugin returns every mandatory delayed message, and delivers it too.
-        return wire::encode(exchange, routing_key, message, false).map(Some).map_err(Failure::Stopped);
+        let publication = wire::encode(exchange, routing_key, message, false).map_err(Failure::Stopped)?;
+        return Ok(Some((publication, WaitsIn::Plugin)));
     }
+    // What could not be sent when it is due has to fail now.
+    wire::encode(exchange, routing_key, message, mandatory).map_err(Failure::Stopped)?;
 
-    let destination = match exchange.as_str() {
-        "" => Destination::Queue(routing_key.clone()),
-        name => Destination::Exchange(name.to_owned()),
-    };
+    let label = Label { route: route.clone(), mandatory, due, user: ladder.user().to_owned() };
     let ticks = layout::ticks(delay);
+    let prepare = async {
+        let entrance = ladder.prepare(ticks, &label.destination()).await?;
+        delay_service.start().await;
+        Ok::<_, amqp_core::AdminError>(entrance)
+    };
     let started = Instant::now();
-    match tokio::time::timeout_at(deadline, shared.ladder.prepare(connections, ticks, Some(&destination))).await {
-        Ok(Ok(())) => {}
+    let entrance = match tokio::time::timeout_at(deadline, prepare).await {
+        Ok(Ok(entrance)) => entrance,
         Ok(Err(error)) if exchange.is_empty() && error.refusal() == Some(Refusal::NoQueue) => {
             let returned = Returned::no_queue(routing_key, std::mem::take(message));
             return if mandatory { Err(Failure::Unroutable(returned.into())) } else { Ok(None) };
         }
         Ok(Err(error)) => return Err(Failure::Stopped(error.into_broker_error())),
         Err(_) => return Err(Failure::Stopped(BrokerError::TimedOut(started.elapsed()))),
-    }
-    erase_ladder(message);
-    set_aside_timers(message);
-    headers::address(message, ticks, &destination);
-    wire::encode(&layout::level(ticks.ilog2()), routing_key, message, true).map(Some).map_err(Failure::Stopped)
+    };
+    label::erase(message);
+    set_aside_deaths(message);
+    label.put_on(message, &ladder.layout, ticks);
+    let publication = wire::encode(&entrance.exchange, routing_key, message, true).map_err(Failure::Stopped)?;
+    Ok(Some((publication, WaitsIn::Ladder(entrance.level))))
 }

@@ -5,10 +5,11 @@ use amqp_core::{DeliveryInfo, DeliveryMode, Message, Value, wire::Incoming};
 use super::{
     folding::{fold_headers, unfold_headers},
     renewal::RENEWALS,
+    undelivered::UNDELIVERED,
 };
 use crate::{
     RabbitTemplate, SendBuilder, SendError,
-    delay::{PLUGIN_HEADER, erase_ladder},
+    delay::{PLUGIN_HEADER, restore_delayed},
 };
 
 pub(crate) const EXCEPTION_MESSAGE: &str = "x-exception-message";
@@ -19,6 +20,8 @@ pub(super) const ORIGINAL_QUEUE: &str = "x-original-queue";
 /// How many attempts the message has had.
 pub(super) const RETRY_COUNT: &str = "retry-count";
 pub(super) const ORIGINAL_DEATH: &str = "x-original-death";
+pub(super) const ORIGINAL_EXPIRATION: &str = "x-original-expiration";
+pub(super) const ORIGINAL_CC: &str = "x-original-cc";
 /// How often the message has been sent into what may be a loop.
 pub(super) const ROUNDS: &str = "amqp-rabbit-rounds";
 pub(super) const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -26,22 +29,27 @@ pub(super) const DELIVERY_COUNT: &str = "x-delivery-count";
 /// What the broker adds to each delivery, and what would steer the copy. No copy has these.
 const OF_THE_DELIVERY: [&str; 5] = [DELIVERY_COUNT, "x-acquired-count", "x-stream-offset", PLUGIN_HEADER, "BCC"];
 /// What tells of earlier failures and copies. A parked, retried or replayed copy starts without these.
-const OF_THE_PAST: [&str; 5] = [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, RENEWALS];
+const OF_THE_PAST: [&str; 6] = [EXCEPTION_MESSAGE, EXCEPTION_STACKTRACE, RETRY_COUNT, ROUNDS, RENEWALS, UNDELIVERED];
 
 /// Keeps under other names what would let a message expire early, or have it dropped as a dead-letter cycle.
-pub(crate) fn set_aside_timers(message: &mut Message) {
-    let properties = &mut message.properties;
-    let expiration = properties.expiration.take().map(|expiration| Value::from(expiration.as_millis().to_string()));
-    let deaths = properties.headers.remove("x-death");
-    properties.headers.extend(expiration.map(|expiration| ("x-original-expiration", expiration)));
-    properties.headers.extend(deaths.map(|deaths| (ORIGINAL_DEATH, deaths)));
+pub(super) fn set_aside_timers(message: &mut Message) {
+    if let Some(expiration) = message.properties.expiration.take() {
+        message.properties.headers.insert(ORIGINAL_EXPIRATION, expiration.as_millis().to_string());
+    }
+    set_aside_deaths(message);
+}
+
+pub(crate) fn set_aside_deaths(message: &mut Message) {
+    if let Some(deaths) = message.properties.headers.remove("x-death") {
+        message.properties.headers.insert(ORIGINAL_DEATH, deaths);
+    }
 }
 
 /// Keeps under other names what would send a copy to more queues, or have the broker refuse it.
 pub(super) fn set_aside_addressing(message: &mut Message) {
     let properties = &mut message.properties;
     let cc = properties.headers.remove("CC");
-    properties.headers.extend(cc.map(|keys| ("x-original-cc", keys)));
+    properties.headers.extend(cc.map(|keys| (ORIGINAL_CC, keys)));
     properties.headers.extend(properties.user_id.take().map(|user| ("x-original-user-id", user)));
 }
 
@@ -83,13 +91,12 @@ pub(super) async fn send_copy(
 }
 
 /// Makes a delivery that came by delay, retry or replay look as it was first sent.
-pub(crate) fn restore(Incoming { message, info, .. }: &mut Incoming) {
-    if message.properties.headers.is_empty() {
+pub(crate) fn restore(incoming: &mut Incoming) {
+    if incoming.message.properties.headers.is_empty() {
         return;
     }
-    if let Some(restore_exchange) = erase_ladder(message) {
-        restore_exchange(&mut info.exchange);
-    }
+    restore_delayed(incoming);
+    let Incoming { message, info, .. } = incoming;
     unfold_headers(message);
     let text = |name| message.properties.headers.get(name).and_then(Value::as_str);
     if info.exchange.is_empty() && text(ORIGINAL_QUEUE) == Some(&info.queue) {

@@ -8,6 +8,7 @@ use super::{
     copy::{EXCEPTION_MESSAGE, ORIGINAL_EXCHANGE, ORIGINAL_QUEUE, ORIGINAL_ROUTING_KEY, copy_of, send_copy},
     renewal::check_can_copy,
     scan::{Action, scan},
+    undelivered::{as_sent, is_undelivered},
 };
 use crate::{RabbitTemplate, ReceiveError, SendError};
 
@@ -47,6 +48,21 @@ impl DeadLetter {
         let queue = queue.or_else(|| Some(routing_key.clone()).filter(|key| exchange.is_empty() && !key.is_empty()));
         Self { message, queue, exchange, routing_key, reason }
     }
+
+    /// `target` is the queue for messages that have failed on none.
+    fn way_back<'a>(&'a self, target: Option<&'a str>) -> Option<WayBack<'a>> {
+        if is_undelivered(&self.message) {
+            return Some(target.map_or(WayBack::AsSent, WayBack::Queue));
+        }
+        self.queue.as_deref().or(target).map(WayBack::Queue)
+    }
+}
+
+/// Where a replay sends a message.
+enum WayBack<'a> {
+    Queue(&'a str),
+    /// To the exchange and key that a delayed message did not reach.
+    AsSent,
 }
 
 /// What a replay did.
@@ -114,7 +130,8 @@ impl DeadLetters {
         Self { limit, ..self }
     }
 
-    /// Replays to this queue the messages whose headers name none, such as those that Spring republished.
+    /// Replays to this queue the messages whose headers name none, such as those that Spring republished, and the
+    /// delayed messages that found no route.
     pub fn or_to_queue(self, queue: impl AsRef<str>) -> Self {
         Self { target: Some(queue.as_ref().to_owned()), ..self }
     }
@@ -130,7 +147,8 @@ impl DeadLetters {
     }
 
     /// Sends the chosen messages back to the queues that they failed on, with their attempts reset. Each leaves the
-    /// dead-letter queue only when its copy is confirmed and routed.
+    /// dead-letter queue only when its copy is confirmed and routed. A delayed message that was never delivered is sent
+    /// to its exchange.
     pub async fn replay(self) -> Result<Replayed, ReceiveError> {
         Ok(scan(self, Action::Replay).await?.replayed)
     }
@@ -148,9 +166,20 @@ impl DeadLetters {
         let can_copy = check_can_copy(&template).await;
         let mut verdicts = BTreeMap::new();
         for letter in letters {
-            let Some(queue) = letter.queue.clone().or(target.clone()) else {
-                report.left.push((letter, NO_QUEUE_NAMED.into()));
-                continue;
+            let queue = match letter.way_back(target.as_deref()) {
+                Some(WayBack::Queue(queue)) => queue.to_owned(),
+                Some(WayBack::AsSent) if letter.exchange.is_empty() => letter.routing_key.clone(),
+                Some(WayBack::AsSent) => {
+                    match template.connections().has_exchange(&letter.exchange).await {
+                        Ok(false) => report.left.push((letter, "its exchange does not exist".into())),
+                        Ok(true) | Err(_) => report.movable.push(letter),
+                    }
+                    continue;
+                }
+                None => {
+                    report.left.push((letter, NO_QUEUE_NAMED.into()));
+                    continue;
+                }
             };
             if !verdicts.contains_key(&queue) {
                 verdicts.insert(queue.clone(), obstacle(&template, &can_copy, &queue).await);
@@ -164,9 +193,16 @@ impl DeadLetters {
     }
 
     pub(super) async fn send_back(&self, letter: &DeadLetter) -> Result<(), String> {
-        let queue = letter.queue.as_ref().or(self.target.as_ref()).ok_or(NO_QUEUE_NAMED)?;
-        let origin = DeliveryInfo::new(queue.as_str(), &letter.exchange, &letter.routing_key);
-        send_copy(&self.template, "", queue, copy_of(&letter.message, &origin)).await.map_err(|error| error.to_string())
+        let sent = match letter.way_back(self.target.as_deref()).ok_or(NO_QUEUE_NAMED)? {
+            WayBack::Queue(queue) => {
+                let origin = DeliveryInfo::new(queue, &letter.exchange, &letter.routing_key);
+                send_copy(&self.template, "", queue, copy_of(&letter.message, &origin)).await
+            }
+            WayBack::AsSent => {
+                send_copy(&self.template, &letter.exchange, &letter.routing_key, as_sent(&letter.message)).await
+            }
+        };
+        sent.map_err(|error| error.to_string())
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{RabbitTemplate, SendError, error::Failure};
 pub const ANONYMOUS_PARKING: &str = "amqp-rabbit.anonymous.dlq";
 const PARKING_SUFFIX: &str = ".dlq";
 const LAST_RESORT_SUFFIX: &str = ".parked";
-const MAX_REASON: usize = 1024;
+pub(super) const MAX_REASON: usize = 1024;
 const MAX_DETAIL: usize = 2048;
 
 /// A message that a listener has given up on, as a recoverer gets it.
@@ -184,7 +184,7 @@ pub(super) async fn send_to_parking_queue(
     }
 }
 
-fn cut(text: &str, bytes: usize) -> &str {
+pub(super) fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 

@@ -6,7 +6,7 @@ use amqp_core::BrokerError;
 use amqp_transport::Publication;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
-use crate::{Returned, SendError, delay, draft::Route, error::Failure, report::Report};
+use crate::{Returned, SendError, draft::Route, error::Failure, report::Report};
 
 /// The most time that is kept back for a confirm.
 const LONGEST_RESERVE: Duration = Duration::from_secs(3);
@@ -52,7 +52,7 @@ impl Entry {
     pub(crate) fn new(publication: Publication, report: Report, deadline: Instant) -> Box<Self> {
         Box::new(Self {
             number: 0,
-            ladder_level: delay::level_of(publication.exchange()),
+            ladder_level: None,
             publication,
             user_id: None,
             destination: None,

@@ -16,7 +16,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use amqp_core::{BrokerError, connection::Connections};
+use amqp_core::{BrokerError, RetryPolicy, connection::Connections};
 pub(crate) use entry::Entry;
 pub(crate) use look_ahead::LookAhead;
 use tokio::{
@@ -50,12 +50,23 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     /// With `replies`, each channel also consumes direct replies for the requests that it carries.
-    pub(crate) fn spawn(connections: Connections, ladder: Arc<Ladder>, replies: Option<Arc<Replies>>) -> Self {
+    pub(crate) fn spawn(ladder: Arc<Ladder>, replies: Option<Arc<Replies>>) -> Self {
+        let retry = ladder.connections.config().template.retry;
+        Self::spawn_with(ladder, replies, retry)
+    }
+
+    /// For a caller that has its own way to repeat a send.
+    pub(crate) fn spawn_without_retry(ladder: Arc<Ladder>) -> Self {
+        Self::spawn_with(ladder, None, None)
+    }
+
+    fn spawn_with(ladder: Arc<Ladder>, replies: Option<Arc<Replies>>, retry: Option<RetryPolicy>) -> Self {
+        let connections = ladder.connections.clone();
         let settings = &connections.config().template;
         let window_size = settings.max_pending_bytes.clamp(1, Semaphore::MAX_PERMITS.min(u32::MAX as usize));
         let least_cost = (window_size / settings.max_pending.max(1)).max(1) as u32;
         let (inbox, entries) = mpsc::unbounded_channel();
-        tokio::spawn(task::Task::new(connections.clone(), ladder, entries, replies));
+        tokio::spawn(task::Task::new(ladder, entries, replies, retry));
         let window = Arc::new(Semaphore::new(window_size));
         Self { connections, inbox, window, window_size: window_size as u32, least_cost, waiting: RwLock::default() }
     }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use amqp_core::{BrokerError, connection::Connections};
+use amqp_core::{BrokerError, RetryPolicy, connection::Connections};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::{
     sync::mpsc,
@@ -50,16 +50,17 @@ pub(super) struct Task {
 
 impl Task {
     pub(super) fn new(
-        connections: Connections,
         ladder: Arc<Ladder>,
         inbox: mpsc::UnboundedReceiver<Command>,
         replies: Option<Arc<Replies>>,
+        retry: Option<RetryPolicy>,
     ) -> Self {
+        let connections = ladder.connections.clone();
         let config = connections.config();
         // A quarter of a low `channel_max` is left to requests and transactions.
         let allowed = config.connection.channel_max.map_or(usize::MAX, |max| (usize::from(max) * 3).div_ceil(4));
         Self {
-            engine: Engine::new(config.template.retry, allowed.min(MAX_CHANNELS)),
+            engine: Engine::new(retry, allowed.min(MAX_CHANNELS)),
             connections,
             ladder,
             replies,
@@ -143,7 +144,7 @@ impl Task {
             Request::DryRun { samples, max_channels } => {
                 dry_run::run(connections, samples, max_channels).map(Answer::DryRun).map(Done::Other).boxed()
             }
-            Request::RestoreLadder(level) => restore_ladder(self.ladder.clone(), connections, level).boxed(),
+            Request::RestoreLadder(level) => restore_ladder(self.ladder.clone(), level).boxed(),
         }
     }
 
@@ -181,9 +182,9 @@ impl Task {
     }
 }
 
-async fn restore_ladder(ladder: Arc<Ladder>, connections: Connections, level: u32) -> Done {
-    Done::Other(match ladder.restore(&connections, level).await {
-        Err(cause) if cause.is_transient() && connections.publishing().obstacle().is_some() => {
+async fn restore_ladder(ladder: Arc<Ladder>, level: u32) -> Done {
+    Done::Other(match ladder.restore(level).await {
+        Err(cause) if cause.is_transient() && ladder.connections.publishing().obstacle().is_some() => {
             Answer::LadderInterrupted
         }
         restored => Answer::Ladder(level, restored),

@@ -67,7 +67,7 @@ impl Shared {
     /// The publisher of the requests that use direct reply-to.
     pub(crate) fn direct_publisher(&self) -> &Publisher {
         let Requests { replies, direct, .. } = &self.requests;
-        direct.get_or_init(|| Publisher::spawn(self.connections.clone(), self.ladder.clone(), Some(replies.clone())))
+        direct.get_or_init(|| Publisher::spawn(self.ladder.clone(), Some(replies.clone())))
     }
 }
 

@@ -141,6 +141,12 @@ impl Engine {
         sorted(described, |consumer| consumer.queue.clone())
     }
 
+    /// The deliveries that consumers with this argument have yet to settle, in all virtual hosts.
+    pub(crate) fn unsettled_of_consumers_with(&self, argument: &str) -> usize {
+        let consumers = self.topology.queues.values().flat_map(|queue| queue.common.consumers.iter());
+        consumers.filter(|it| it.subscription.arguments.get(argument).is_some()).map(|it| it.unacked).sum()
+    }
+
     fn describe_consumer(&self, queue: &Common, consumer: &Consumer) -> ConsumerInfo {
         let subscription = &consumer.subscription;
         ConsumerInfo {

@@ -120,6 +120,13 @@ impl Common {
         }
     }
 
+    /// On a quorum queue only a get or a consumer counts as use.
+    pub(crate) fn on_redeclare(&mut self, cx: &mut Context) {
+        if self.kind != QueueKind::Quorum {
+            self.restart_expiry(cx);
+        }
+    }
+
     pub(crate) fn stop_expiry(&mut self, cx: &mut Context) {
         cx.clock.timers.cancel(&mut self.expiry_timer);
     }

@@ -67,7 +67,7 @@ impl Request<'_> {
         }
         let id = if passive {
             let id = self.scope.open_queue(&name)?;
-            self.scope.topology.queues[id].common.restart_expiry(self.scope.cx);
+            self.scope.topology.queues[id].common.on_redeclare(self.scope.cx);
             id
         } else {
             let owner = exclusive.then_some(self.channel().connection);

@@ -68,7 +68,7 @@ impl Scope<'_> {
         check_field(resource, "durable", current.spec.durable, spec.durable)?;
         check_field(resource, "auto_delete", current.spec.auto_delete, spec.auto_delete)?;
         queue::check_equivalent(resource, current.kind, &current.spec.arguments, &spec.arguments)?;
-        current.restart_expiry(self.cx);
+        current.on_redeclare(self.cx);
         Ok(id)
     }
 

@@ -127,11 +127,18 @@ async fn a_level_that_was_deleted_is_declared_again_and_nothing_is_early(rabbit:
     let template = declare(rabbit.config()).await?;
     let send = || template.convert_and_send("due", "", &1).delay(HOUR);
     assert_due_after(&broker, HOUR, send()).await;
-    template.admin().delete_queue("amqp-rabbit.delay.18").await?;
+    template.admin().delete_queue("amqp-rabbit.delay.level.18").await?;
     assert_due_after(&broker, HOUR, send()).await;
 
-    broker.delete_queue("amqp-rabbit.delay.18").await?;
-    until(|| async { send().await.is_ok() && broker.queue("amqp-rabbit.delay.18").await.is_some() }).await;
+    broker.delete_queue("amqp-rabbit.delay.level.18").await?;
+    send().await?;
+    // Having skipped that level, it comes to the exit early, and goes round again.
+    broker.advance(HOUR / 2).await;
+    until_depth(&template, "amqp-rabbit.delay.level.17", 1).await;
+    assert_eq!(depth(&template, "due").await, 0);
+    until(async || broker.queue("amqp-rabbit.delay.level.18").await.is_some()).await;
+    broker.advance(HOUR / 2 + Duration::from_secs(1)).await;
+    assert_eq!(depth(&template, "due").await, 1);
     Ok(())
 }
 
@@ -143,6 +150,7 @@ async fn a_pending_delay_reaches_an_anonymous_queue_after_a_reconnect(rabbit: Ra
     let mut events = template.events();
     broker.drop_connections().await;
     until_connected(&mut events, amqp_rabbit::ConnectionRole::Consuming).await;
+    broker.wait_for_queue("amqp-rabbit.delay.exit.guest", |exit| exit.consumers == 1).await?;
     broker.advance(HOUR + MINUTE).await;
     assert_eq!(drain::<u32>(&template, &queue.name).await?, [1]);
     Ok(())
@@ -207,12 +215,70 @@ async fn a_queued_send_fails_if_the_lost_ladder_cannot_be_restored(rabbit: Rabbi
     broker.restart(Keep::Nothing).await;
     broker.set_alarm(false).await;
     // The top level gets its exchange, and then cannot have its queue.
-    broker.declare_queue(amqp_broker::QueueSpec::new("amqp-rabbit.delay.18")).await?;
+    broker.declare_queue(amqp_broker::QueueSpec::new("amqp-rabbit.delay.level.18")).await?;
     broker.accept_connections().await;
 
     let error = delayed.await.unwrap_err();
     assert!(matches!(error, SendError::Refused { code: 406, ref exchange, .. } if exchange == "due"), "{error}");
     plain.await?;
     assert_eq!(drain::<u32>(&template, "due").await?, [2]);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_delayed_send_in_a_transaction_goes_only_with_the_commit(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    for exchange in ["delayed", "due"] {
+        let mut rolled_back = template.transaction().await?;
+        rolled_back.add(template.convert_and_send(exchange, "", &1).delay(HOUR)).await?;
+        rolled_back.rollback().await;
+        let mut committed = template.transaction().await?;
+        committed.add(template.convert_and_send(exchange, "", &2).delay(HOUR)).await?;
+        committed.commit().await?;
+        broker.advance(HOUR + MINUTE).await;
+        assert_eq!(drain::<u32>(&template, "due").await?, [2]);
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn an_advance_delivers_for_a_template_that_does_not_share_its_clock(broker: Broker) -> Result<()> {
+    let template = declare(RabbitConfig::from_url(broker.url())?).await?;
+    for delay in [Duration::from_millis(300), Duration::from_millis(1500), HOUR] {
+        template.convert_and_send("due", "", &1).delay(delay).await?;
+        broker.advance(delay).await;
+        assert_eq!(broker.purge("due").await?, 1, "{delay:?}");
+    }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_queue_that_stays_full_for_a_day_has_its_message_parked(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = rabbit.template();
+    template.admin().declare(QueueBuilder::durable("full").max_length(0).overflow(Overflow::RejectPublish)).await?;
+    template.convert_and_send("", "full", &1).delay(HOUR).await?;
+    broker.advance(HOUR * 24).await;
+    assert_eq!(depth(&template, super::PARKING).await, 0);
+    broker.advance(HOUR * 2).await;
+    assert_mentions(
+        next(&template, super::PARKING).await?.header::<String>("x-exception-message")?.unwrap(),
+        &["full"],
+    );
+    Ok(())
+}
+
+#[rabbit_test]
+async fn the_waiting_messages_are_counted_with_a_bound_on_their_wait(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    assert_eq!(template.delays().waiting().await?.levels, []);
+    for delay in [MINUTE, HOUR, HOUR] {
+        template.convert_and_send("due", "", &1).delay(delay).await?;
+    }
+    let waiting = template.delays().waiting().await?;
+    assert_eq!(waiting.messages(), 3);
+    assert!((HOUR..HOUR * 2).contains(&waiting.longest_wait()));
+    broker.advance(HOUR + MINUTE).await;
+    let waiting = template.delays().waiting().await?;
+    assert_eq!((waiting.messages(), waiting.longest_wait(), waiting.parked), (0, Duration::ZERO, 0));
     Ok(())
 }

@@ -3,9 +3,8 @@
 use amqp_rabbit::{prelude::*, test::*};
 use anyhow::Result;
 
+use super::SHORT;
 use crate::rig::*;
-
-const SHORT: Duration = Duration::from_millis(30);
 
 #[rabbit_test]
 async fn delays_work_on_any_exchange_are_never_early_and_short_ones_pass_long_ones(rabbit: Rabbit) -> Result<()> {
@@ -45,15 +44,8 @@ async fn a_handler_sees_a_delayed_message_as_it_was_sent(rabbit: Rabbit) -> Resu
 #[rabbit_test]
 async fn a_message_with_the_marks_of_an_earlier_delay_can_be_delayed_again(rabbit: Rabbit) -> Result<()> {
     let template = connect(rabbit.config(), &["first", "second"]).await?;
-    template.convert_and_send("", "first", &1).delay(SHORT).await?;
-    until_depth(&template, "first", 1).await;
-    let raw = template.admin().raw_channel().await?;
-    let marked = raw.basic_get("first".into(), Default::default()).await?.expect("no message").delivery;
-    let marks = marked.properties.headers().as_ref().expect("no headers");
-    assert!(marks.contains_key("x-death") && marks.contains_key("amqp-rabbit-delay-queue"));
-
     let deaths = ["00", "01"].map(|level| {
-        let death = [("queue", format!("amqp-rabbit.delay.{level}")), ("reason", "expired".to_owned())];
+        let death = [("queue", format!("amqp-rabbit.delay.level.{level}")), ("reason", "expired".to_owned())];
         Value::Table(death.into())
     });
     let send = template.convert_and_send("", "second", &2).header("x-death", deaths.to_vec());
@@ -86,7 +78,7 @@ async fn after_100_messages_that_are_unroutable_when_due_a_good_one_arrives(rabb
     template.send_all((0..100).map(|number| send("unbound", number))).await.into_iter().collect::<Result<(), _>>()?;
     send("good", 100).await?;
     assert_eq!(next_value::<u32>(&template, "good").await?, 100);
-    until_depth(&template, "amqp-rabbit.delay.recent", 101).await;
+    until_depth(&template, super::PARKING, 100).await;
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! The ladder as docs/delays.md gives it. Messages wait in it across releases, so none of this may change.
 
+use std::time::SystemTime;
+
 use amqp_rabbit::{prelude::*, test::*};
 use anyhow::Result;
 
@@ -49,16 +51,35 @@ async fn a_waiting_message_has_its_stored_headers(rabbit: Rabbit, broker: Broker
     let template = rabbit.template();
     template.admin().declare(fanout("orders")).await?;
     let delay = Duration::from_millis(10 * ((1 << 27) + (1 << 5)) + 1);
-    template.send("orders", "key", Message::default()).delay(delay).expiration(Duration::from_secs(5)).await?;
-    template.send("", "orders", Message::default()).delay(delay).await?;
+    let sent_at = SystemTime::now();
+    let message = Message::default().with_priority(7).with_header("CC", vec!["a"]).with_header("BCC", vec!["b"]);
+    template.send("orders", "key", message).delay(delay).expiration(Duration::from_secs(5)).await?;
+    template.send("", "orders", Message::default()).delay(delay).allow_unroutable().await?;
 
-    let bits = "amqp-rabbit-delay-00=Bool(true) amqp-rabbit-delay-05=Bool(true) amqp-rabbit-delay-27=Bool(true)";
-    let waiting = broker.peek("amqp-rabbit.delay.27", 3).await?.into_iter().map(|waiting| waiting.message);
+    let mut found = Vec::new();
+    for waiting in broker.peek("amqp-rabbit.delay.level.27", 3).await? {
+        let amqp_broker::Message { routing_key, properties, .. } = waiting.message;
+        assert_eq!((properties.priority, properties.expiration), (None, None));
+        let due = properties.headers.get("amqp-rabbit-delay-due").and_then(|due| due.as_i64()).expect("no due time");
+        let late_by =
+            (SystemTime::UNIX_EPOCH + Duration::from_millis(due.try_into()?)).duration_since(sent_at + delay)?;
+        assert!(late_by < PATIENCE);
+        let headers = listed(&properties.headers).replace(&due.to_string(), "DUE").replace("amqp-rabbit-delay", "");
+        found.push(format!("{routing_key} {headers}"));
+    }
+    let bits = "-00=Bool(true) -05=Bool(true) -27=Bool(true)";
+    let (a, b) = (r#"Array([Text("a")])"#, r#"Array([Text("b")])"#);
     assert_eq!(
-        waiting.map(|it| format!("{} {}", it.routing_key, listed(&it.properties.headers))).collect::<Vec<_>>(),
+        found,
         [
-            format!("key {bits} amqp-rabbit-delay-exchange=orders x-original-expiration=5000"),
-            format!("orders {bits} amqp-rabbit-delay-queue=orders"),
+            format!(
+                "key CC={a} {bits} -bcc={b} -cc={a} -due=DUE -exchange=orders -exit=guest -expiration=5000 -key=key \
+                 -ladder=amqp-rabbit.delay -priority=7"
+            ),
+            format!(
+                "orders {bits} -allow-unroutable=Bool(true) -due=DUE -exit=guest -key=orders \
+                 -ladder=amqp-rabbit.delay -queue=orders"
+            ),
         ]
     );
     Ok(())

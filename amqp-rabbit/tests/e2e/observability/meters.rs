@@ -62,6 +62,7 @@ async fn every_series_counts_what_happened(rabbit: Rabbit, broker: Broker) -> an
         ("rabbitmq_in_flight listener=work", 1),
         ("rabbitmq_retries_total listener=work via=process", 1),
         ("rabbitmq_retries_total listener=work via=broker", 1),
+        ("rabbitmq_delays_total outcome=delivered", 1),
         ("rabbitmq_parked_total listener=work", 2),
         ("rabbitmq_reconnects_total connection=consuming", 1),
         ("rabbitmq_reconnects_total connection=publishing", 1),

@@ -11,8 +11,8 @@ use tokio::{
 use crate::rig::*;
 
 /// At this round trip, the sends of each test would miss their deadline if they cost one each.
-pub(super) const FAR: Duration = Duration::from_millis(50);
-pub(super) const FAST: u32 = u32::MAX;
+pub(crate) const FAR: Duration = Duration::from_millis(50);
+pub(crate) const FAST: u32 = u32::MAX;
 
 /// Takes all at once, as a deep buffer does, and passes it on at this rate and delay.
 async fn carry(
@@ -40,7 +40,7 @@ async fn carry(
     tokio::join!(take, pass_on).1
 }
 
-pub(super) async fn link(rabbit: &Rabbit, round_trip: Duration, rate: u32) -> Result<Proxy> {
+pub(crate) async fn link(rabbit: &Rabbit, round_trip: Duration, rate: u32) -> Result<Proxy> {
     Proxy::relaying(rabbit.config(), move |mut client, mut broker| async move {
         let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
         let up = carry(from_client, to_broker, round_trip / 2, rate);

@@ -3,7 +3,7 @@
 mod closing;
 mod faults;
 mod isolation;
-mod links;
+pub(crate) mod links;
 mod messages;
 mod outcomes;
 mod packing;

@@ -78,14 +78,14 @@ impl Rig {
     }
 
     fn send_message(&mut self, exchange: &str, key: &str, message: &Message) {
-        let (caller, pending) = oneshot::channel();
-        let span = tracing::Span::none();
-        let report = Report { callbacks: None, correlation: None, caller, started: self.now, span };
+        let (mut report, pending) = Report::for_caller();
+        report.started = self.now;
         let publication = wire::encode(exchange, key, message, true).unwrap();
         let mut entry = Entry::new(publication, report, self.now + TIMEOUT);
+        entry.ladder_level = exchange.strip_prefix("level.").map(|level| level.parse().unwrap());
         entry.number = self.markers.on_send();
         self.engine.submit(entry);
-        self.sends.push(PendingSend(pending));
+        self.sends.push(pending);
     }
 
     fn advance(&mut self) -> Option<Request> {
@@ -440,14 +440,14 @@ fn a_channel_that_replies_have_yet_to_come_back_on_is_neither_risked_nor_closed(
 #[test]
 fn a_delayed_send_waits_for_its_ladder_in_each_epoch_and_fails_alone_without_it() {
     let mut rig = Rig::new(None);
-    rig.send("amqp-rabbit.delay.03", "a");
+    rig.send("level.03", "a");
     rig.restore_ladder(3, Answer::LadderInterrupted);
     rig.restore_ladder(3, Answer::Ladder(3, Ok(())));
     assert_eq!(rig.writes(), ["1:a"]);
     rig.confirm(1, 2..=2, true);
 
     rig.engine.on_epoch(1);
-    rig.send("amqp-rabbit.delay.03", "b");
+    rig.send("level.03", "b");
     rig.send("known", "c");
     assert_matches!(rig.advance(), Some(Request::RestoreLadder(3)));
     assert_eq!(rig.writes(), ["1:c"], "a send with no delay does not wait for the ladder");

@@ -1,0 +1,134 @@
+//! Keeps the ladder whole while a sender runs.
+//!
+//! An `expires` policy deletes a quorum queue that nobody reads, with its messages. Declaring or publishing does not
+//! count as use; a `basic.get` does, but hands over a message. So levels are read regularly only once such a policy
+//! has shown itself, by deleting the ladder's unused queue. Two early reads make sure that this queue is the first to go.
+
+use std::{convert::Infallible, sync::atomic::Ordering, time::Duration};
+
+use amqp_core::{BrokerError, Refusal, wire::Incoming};
+use amqp_transport::{Channel, Delivery, Settlement};
+use futures::future::try_join_all;
+
+use super::{
+    Ladder, MAX_DELAY,
+    layout::top_level,
+    relay::{Relay, Waiting},
+};
+use crate::{History, LOWEST_LIMIT};
+
+const ROUND: Duration = Duration::from_secs(2);
+/// The rounds in which the levels are read in any case. RabbitMQ looks for expired queues every 5 s, so it takes the
+/// second to be sure of the order. The first is for a policy that is shorter than that.
+const EARLY_READS: [u64; 2] = [1, 4];
+/// How often bindings are renewed, and levels counted.
+const ROUNDS_BETWEEN_RENEWALS: u64 = 15;
+
+struct Upkeep<'a> {
+    relay: &'a Relay,
+    ladder: &'a Ladder,
+    channel: Option<Channel>,
+    has_expiry_policy: bool,
+    /// How many levels exist. Other instances may have declared more than this one.
+    levels: Option<u32>,
+}
+
+pub(super) async fn keep_up(relay: &Relay) -> Infallible {
+    let ladder = &*relay.ladder;
+    let mut upkeep = Upkeep { relay, ladder, channel: None, has_expiry_policy: false, levels: None };
+    let mut round = 1;
+    loop {
+        tokio::time::sleep(ROUND).await;
+        if ladder.connections.consuming().connected().await.is_err() {
+            continue;
+        }
+        if let Err(error) = upkeep.keep_from_expiring(round).await {
+            tracing::debug!(%error, "cannot read the levels of the delay ladder");
+            upkeep.levels = None;
+            ladder.repair().await;
+        }
+        if relay.has_seen_early.swap(false, Ordering::Relaxed) {
+            ladder.repair().await;
+        }
+        if round % ROUNDS_BETWEEN_RENEWALS == 0 {
+            upkeep.levels = None;
+        }
+        round += 1;
+    }
+}
+
+/// Renews the bindings that sends still use. It is apart from the rounds, since many of them take long.
+pub(super) async fn keep_bindings(ladder: &Ladder) -> Infallible {
+    loop {
+        tokio::time::sleep(ROUND * ROUNDS_BETWEEN_RENEWALS as u32).await;
+        ladder.renew_entrances().await;
+        ladder.bindings.forget_unused();
+        ladder.bindings.renew().await;
+    }
+}
+
+impl Upkeep<'_> {
+    async fn keep_from_expiring(&mut self, round: u64) -> Result<(), BrokerError> {
+        let layout = &self.ladder.layout;
+        if !self.has_expiry_policy {
+            self.has_expiry_policy = !self.has_queue(&layout.unused()).await?;
+        }
+        if !self.has_expiry_policy && !EARLY_READS.contains(&round) {
+            return Ok(());
+        }
+        let levels = self.count_levels().await?.max(self.ladder.levels());
+        if levels == 0 {
+            return Ok(());
+        }
+        let relay = self.relay;
+        let channel = self.channel().await?;
+        let reads = (0..levels).map(|number| async move { read(relay, channel, &layout.level(number)).await });
+        try_join_all(reads).await?;
+        // It is a classic queue, for which this counts as use.
+        channel.count_queue(&layout.copies()).await.map(drop)
+    }
+
+    async fn count_levels(&mut self) -> Result<u32, BrokerError> {
+        if let Some(levels) = self.levels {
+            return Ok(levels);
+        }
+        let mut levels = self.ladder.levels();
+        while levels <= top_level(MAX_DELAY) && self.has_queue(&self.ladder.layout.level(levels)).await? {
+            levels += 1;
+        }
+        Ok(*self.levels.insert(levels))
+    }
+
+    async fn has_queue(&mut self, name: &str) -> Result<bool, BrokerError> {
+        match self.channel().await?.count_queue(name).await {
+            Err(error) if error.refusal() == Some(Refusal::NoQueue) => Ok(false),
+            counted => counted.map(|_| true),
+        }
+    }
+
+    async fn channel(&mut self) -> Result<&Channel, BrokerError> {
+        let channel = match self.channel.take() {
+            Some(channel) if channel.is_open() => channel,
+            _ => self.ladder.connections.consuming().connected().await?.channel().await?,
+        };
+        Ok(self.channel.insert(channel))
+    }
+}
+
+/// Takes the first message of a level, and puts it back where it was. Before a delivery limit can release it early, it
+/// is sent on for the rest of its delay instead.
+async fn read(relay: &Relay, channel: &Channel, level: &str) -> Result<(), BrokerError> {
+    let Some(delivery) = channel.get(level).await? else { return Ok(()) };
+    let tag = delivery.tag;
+    let is_replaced = nears_limit(&delivery)
+        && match Waiting::read(delivery) {
+            Some(waiting) => relay.send_on(&waiting).await.is_ok(),
+            None => false,
+        };
+    channel.settle(tag, if is_replaced { Settlement::Ack } else { Settlement::HandBack });
+    Ok(())
+}
+
+fn nears_limit(delivery: &Delivery) -> bool {
+    History::of(&Incoming::decode(delivery.clone(), "".into())).returns + 1 >= LOWEST_LIMIT
+}
