@@ -18,6 +18,7 @@ mod draft;
 mod error;
 #[cfg(feature = "config-files")]
 mod file;
+mod later_waits;
 mod listener;
 mod load;
 mod own_keys;

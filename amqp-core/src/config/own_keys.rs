@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::placeholders::Scope;
 use super::properties::{Entry, relaxed};
 use super::section::{Section, separator, words_after};
-use super::values::{boolean, duration, integer, limit, multiplier, seconds, string};
+use super::values::{boolean, duration, integer, limit, multiplier, seconds, share, string};
 use super::{
     AckMode, ConfigError, ListenerSettings, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
 };
@@ -109,8 +109,15 @@ fn retry(keys: &mut Section<'_>, group: &str, to: &mut Option<RetryPolicy>) -> R
     keys.set(&mut policy.initial_interval, &key("initial-interval"), duration)?;
     keys.set(&mut policy.multiplier, &key("multiplier"), multiplier)?;
     keys.set(&mut policy.max_interval, &key("max-interval"), duration)?;
+    // It comes first, since it brings a default for `later-interval`.
+    if let Some(total) = keys.get(&key("later-for"), duration)? {
+        policy = policy.then_later_for(total);
+    }
     keys.set(&mut policy.later_attempts, &key("later-attempts"), integer::<u32>)?;
     keys.set(&mut policy.later_interval, &key("later-interval"), duration)?;
+    keys.set(&mut policy.later_multiplier, &key("later-multiplier"), multiplier)?;
+    keys.set(&mut policy.later_max_interval, &key("later-max-interval"), duration)?;
+    keys.set(&mut policy.later_jitter, &key("later-jitter"), share)?;
     if keys.has_group(group) {
         *to = Some(policy);
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::later_waits::LONGEST_LATER_WAIT;
 use super::{ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings};
 
 /// RabbitMQ 4.1 and later refuse smaller frames.
@@ -88,6 +89,7 @@ impl Rules<'_> {
         self.require("max-pending-bytes", settings.max_pending_bytes > 0, "at least 1")?;
         let Some(retry) = &settings.retry else { return Ok(()) };
         self.require("retry.later-attempts", retry.later_attempts == 0, "0: only listeners retry through the broker")?;
+        self.require("retry.later-for", retry.later_for.is_zero(), "0: only listeners retry through the broker")?;
         self.retry(retry)
     }
 
@@ -118,7 +120,26 @@ impl Rules<'_> {
             retry.max_interval >= retry.initial_interval,
             "at least the initial interval",
         )?;
-        if retry.later_attempts > 0 { self.deadline("retry.later-interval", retry.later_interval) } else { Ok(()) }
+        self.later_retry(retry)
+    }
+
+    fn later_retry(&self, retry: &RetryPolicy) -> Result<(), ConfigError> {
+        let RetryPolicy { later_interval: first, later_multiplier, later_max_interval, later_jitter, .. } = *retry;
+        if retry.later_attempts == 0 && retry.later_for.is_zero() {
+            let has_waits = later_multiplier.is_some() || later_max_interval.is_some() || later_jitter.is_some();
+            let expected = "a duration, or else `later-attempts`: without either, nothing is retried through the broker";
+            return self.require("retry.later-for", !has_waits, expected);
+        }
+        self.deadline("retry.later-interval", first)?;
+        self.wait("retry.later-for", Some(retry.later_for))?;
+        let has_room = retry.later_for.is_zero() || retry.later_for >= first;
+        self.require("retry.later-for", has_room, &format!("at least the first wait, which is {first:?}"))?;
+        let grows = later_multiplier.is_none_or(|factor| factor.is_finite() && factor >= 1.0);
+        self.require("retry.later-multiplier", grows, "at least 1")?;
+        let cap_fits = later_max_interval.is_none_or(|max| (first..=LONGEST_LATER_WAIT).contains(&max));
+        self.require("retry.later-max-interval", cap_fits, &format!("from the first wait, {first:?}, to 30 days"))?;
+        let is_share = later_jitter.is_none_or(|share| (0.0..=1.0).contains(&share));
+        self.require("retry.later-jitter", is_share, "a number from 0 to 1")
     }
 
     fn name(&self, key: &str, name: &str) -> Result<(), ConfigError> {

@@ -58,6 +58,11 @@ pub(super) fn multiplier(text: &str) -> Result<f32, ConfigError> {
     factor.ok_or_else(|| expected("a number of at least 1, such as `2` or `1.5`", text))
 }
 
+pub(super) fn share(text: &str) -> Result<f32, ConfigError> {
+    let share = text.parse::<f32>().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| expected("a number from 0 to 1, such as `0.2`", text))
+}
+
 /// A duration with a unit. Spring's units ignore case, and its `PT1M30S` is `1m30s` behind a prefix.
 pub(super) fn duration(text: &str) -> Result<Duration, ConfigError> {
     let lower = text.to_lowercase();

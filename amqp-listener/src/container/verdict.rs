@@ -1,6 +1,6 @@
 //! What follows from one attempt at one message.
 
-use std::{slice, sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, slice, sync::Arc, time::Duration};
 
 use amqp_core::Message;
 use amqp_template::RemoteError;
@@ -112,7 +112,8 @@ impl Container {
             tracing::debug!(listener = plan.id, %error, "a handler failed after its channel was lost; the broker redelivers");
             return Conclusion::Neutral;
         }
-        let has_attempts = !plan.acks_first && attempt < plan.retry.attempts.saturating_add(plan.retry.later_attempts);
+        let later_wait = attempt.checked_sub(plan.retry.attempts).and_then(|done| plan.retry.later_wait(done + 1));
+        let has_attempts = !plan.acks_first && (attempt < plan.retry.attempts || later_wait.is_some());
         match disposition {
             Disposition::Discard => job.receipt.settle(Settlement::Ack),
             Disposition::Requeue if !plan.acks_first => job.receipt.settle(Settlement::Requeue),
@@ -127,8 +128,8 @@ impl Container {
                 }
                 return Conclusion::Again(Box::new(job), pause);
             }
-            Disposition::Retry if has_attempts => {
-                self.retry_later(job, error, plan.retry.later_interval).await;
+            Disposition::Retry if has_attempts && let Some(wait) = later_wait => {
+                self.retry_later(job, error, pick_at_random(wait)).await;
                 return Conclusion::Exhausted;
             }
             Disposition::RetryAfter(delay) if has_attempts => self.retry_later(job, error, delay).await,
@@ -152,6 +153,11 @@ impl Container {
             self.recover(job, &error).await;
         }
     }
+}
+
+fn pick_at_random(wait: RangeInclusive<Duration>) -> Duration {
+    let (shortest, longest) = wait.into_inner();
+    shortest + (longest - shortest).mul_f64(fastrand::f64())
 }
 
 fn token_dropped() -> HandlerError {
