@@ -19,7 +19,7 @@ pub use amqp_transport::{Address, BrokerError, RawChannel, Refusal, TlsSettings}
 pub use clock::Clock;
 pub use config::{
     AckMode, CircuitBreaker, ConfigError, ConnectionSettings, Credentials, CredentialsProvider, DEFAULT_DELAY_LADDER,
-    ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
+    ListenerSettings, RabbitConfig, RateLimit, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
 };
 pub use connection::{ConnectionHealth, ConnectionRole};
 pub use convert::{

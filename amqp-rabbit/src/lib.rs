@@ -48,8 +48,8 @@ pub mod test;
 // Configuration.
 pub use amqp_core::{
     AckMode, Address, CircuitBreaker, Clock, ConfigError, ConnectionSettings, Credentials, CredentialsProvider,
-    DEFAULT_DELAY_LADDER, ListenerSettings, RabbitConfig, RecovererSetting, RetryPolicy, TemplateSettings, TlsSettings,
-    TopologyMode,
+    DEFAULT_DELAY_LADDER, ListenerSettings, RabbitConfig, RateLimit, RecovererSetting, RetryPolicy, TemplateSettings,
+    TlsSettings, TopologyMode,
 };
 #[cfg(feature = "tls")]
 pub use amqp_transport::rustls;

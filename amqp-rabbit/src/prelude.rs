@@ -7,6 +7,6 @@ pub use crate::{
     Confirm, Converters, DeadLetter, Delivery, DeliveryInfo, DeliveryMode, Event, Exchange, ExchangeBuilder,
     HandlerError, HandlerResult, Header, Health, Listener, ListenerSettings, Message, MessageProperties, Middleware,
     Next, Outcome, Overflow, Payload, Queue, QueueBuilder, RabbitAdmin, RabbitApp, RabbitConfig, RabbitTemplate,
-    ReceiveError, RequestError, RetryPolicy, Returned, RunningApp, SendError, SharedListener, SharedListeners, State,
-    Topology, TopologyMode, Value, async_trait, rabbit_handler, rabbit_listener,
+    RateLimit, ReceiveError, RequestError, RetryPolicy, Returned, RunningApp, SendError, SharedListener,
+    SharedListeners, State, Topology, TopologyMode, Value, async_trait, rabbit_handler, rabbit_listener,
 };

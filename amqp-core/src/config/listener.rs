@@ -1,7 +1,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ConfigError, RecovererSetting, RetryPolicy, values};
+use super::{ConfigError, RateLimit, RecovererSetting, RetryPolicy, values};
 
 /// Who acknowledges a delivery.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,6 +68,8 @@ pub struct ListenerSettings {
     pub concurrency: Option<u16>,
     /// Unacknowledged deliveries per concurrent handler. Default: 250 in all, or twice the concurrency if larger.
     pub prefetch: Option<u16>,
+    /// The most messages that the handler gets in a period, in this instance. Default: no limit.
+    pub rate_limit: Option<RateLimit>,
     /// Who acknowledges. A handler that takes an `Acknowledgment` is manual, and no other is, whatever this says.
     pub ack_mode: Option<AckMode>,
     /// Whether the listener starts with the application. Default: true.
@@ -100,6 +102,7 @@ impl ListenerSettings {
         Self {
             concurrency: self.concurrency.or(fallback.concurrency),
             prefetch: self.prefetch.or(fallback.prefetch),
+            rate_limit: self.rate_limit.or(fallback.rate_limit),
             ack_mode: self.ack_mode.or(fallback.ack_mode),
             auto_startup: self.auto_startup.or(fallback.auto_startup),
             retry: self.retry.or(fallback.retry),
@@ -119,6 +122,8 @@ impl ListenerSettings {
         concurrency(handlers: u16) => concurrency = Some(handlers);
         /// Takes this many unacknowledged deliveries per concurrent handler.
         prefetch(deliveries: u16) => prefetch = Some(deliveries);
+        /// Limits how many messages the handler gets in a period.
+        rate_limit(limit: RateLimit) => rate_limit = Some(limit);
         /// Sets who acknowledges.
         ack_mode(mode: AckMode) => ack_mode = Some(mode);
         /// Sets whether the listener starts with the application.

@@ -9,7 +9,8 @@ use super::properties::{Entry, relaxed};
 use super::section::{Section, separator, words_after};
 use super::values::{boolean, duration, integer, limit, multiplier, seconds, share, string};
 use super::{
-    AckMode, ConfigError, ListenerSettings, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode, parse,
+    AckMode, ConfigError, ListenerSettings, RateLimit, RecovererSetting, RetryPolicy, TemplateSettings, TopologyMode,
+    parse,
 };
 
 pub(super) const PREFIX: &str = "amqp-rabbit";
@@ -82,6 +83,7 @@ fn listener(keys: &mut Section<'_>, group: &str, to: &mut ListenerSettings) -> R
     let key = |name| format!("{group}{name}");
     keys.set(&mut to.concurrency, &key("concurrency"), parse::concurrency)?;
     keys.set(&mut to.prefetch, &key("prefetch"), integer::<u16>)?;
+    keys.set(&mut to.rate_limit, &key("rate-limit"), str::parse::<RateLimit>)?;
     keys.set(&mut to.ack_mode, &key("ack-mode"), str::parse::<AckMode>)?;
     keys.set(&mut to.auto_startup, &key("auto-startup"), boolean)?;
     keys.set(&mut to.recoverer, &key("recoverer"), str::parse::<RecovererSetting>)?;

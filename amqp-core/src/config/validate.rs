@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::later_waits::LONGEST_LATER_WAIT;
-use super::{ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, RetryPolicy, TemplateSettings};
+use super::{
+    ConfigError, ConnectionSettings, ListenerSettings, RabbitConfig, RateLimit, RetryPolicy, TemplateSettings,
+};
 
 /// RabbitMQ 4.1 and later refuse smaller frames.
 const SMALLEST_FRAME: u32 = 8192;
@@ -101,6 +103,7 @@ impl Rules<'_> {
             self.name("recoverer", exchange)?;
             self.name("recoverer", routing_key.as_deref().unwrap_or_default())?;
         }
+        settings.rate_limit.map_or(Ok(()), |limit| self.rate_limit(limit))?;
         self.wait("timeout", settings.timeout)?;
         self.wait("batch-wait", settings.batch_wait)?;
         self.wait("shutdown-timeout", settings.shutdown_timeout)?;
@@ -109,6 +112,16 @@ impl Rules<'_> {
             self.require("breaker.max-pause", breaker.max_pause >= breaker.first_pause, "at least the first pause")?;
         }
         settings.retry.as_ref().map_or(Ok(()), |retry| self.retry(retry))
+    }
+
+    fn rate_limit(&self, limit: RateLimit) -> Result<(), ConfigError> {
+        if limit == RateLimit::off() {
+            return Ok(());
+        }
+        self.require("rate-limit", limit.messages > 0 && limit.burst > 0, "at least 1 message, also in a burst")?;
+        self.require("rate-limit", !limit.period.is_zero(), "a period above zero")?;
+        let expected = "at least one message in 5 minutes: a delivery that waits longer may meet the consumer time-out";
+        self.require("rate-limit", limit.time_for(1) <= RateLimit::LONGEST_WAIT, expected)
     }
 
     fn retry(&self, retry: &RetryPolicy) -> Result<(), ConfigError> {
@@ -127,7 +140,8 @@ impl Rules<'_> {
         let RetryPolicy { later_interval: first, later_multiplier, later_max_interval, later_jitter, .. } = *retry;
         if retry.later_attempts == 0 && retry.later_for.is_zero() {
             let has_waits = later_multiplier.is_some() || later_max_interval.is_some() || later_jitter.is_some();
-            let expected = "a duration, or else `later-attempts`: without either, nothing is retried through the broker";
+            let expected =
+                "a duration, or else `later-attempts`: without either, nothing is retried through the broker";
             return self.require("retry.later-for", !has_waits, expected);
         }
         self.deadline("retry.later-interval", first)?;

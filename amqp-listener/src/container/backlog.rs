@@ -7,7 +7,7 @@ use std::{
 
 use amqp_core::Clock;
 
-use super::{breaker::Breaker, ledger::Ledger, pause::Pause, retries::Retries, window::Pace};
+use super::{breaker::Breaker, ledger::Ledger, limiter::Limiter, pause::Pause, retries::Retries, window::Pace};
 use crate::{delivery::Job, listener::Plan};
 
 pub(super) struct Backlog {
@@ -28,6 +28,7 @@ pub(super) struct Backlog {
     pub(super) concurrency: u16,
     pub(super) dispatching: bool,
     pub(super) breaker: Breaker,
+    pub(super) limiter: Option<Limiter>,
     pub(super) retries: Retries,
     pub(super) pace: Pace,
 }
@@ -54,6 +55,7 @@ impl Backlog {
             concurrency: plan.concurrency,
             dispatching: false,
             breaker: Breaker::new(plan.breaker),
+            limiter: plan.rate.map(|rate| Limiter::new(rate.limit)),
             retries: Retries::default(),
             pace: Pace::default(),
         }
@@ -111,6 +113,9 @@ impl Backlog {
     pub(super) fn take(&mut self, jobs: &mut Vec<Job>) -> Result<(), Wait> {
         let is_suspect_next = self.is_suspect_next();
         let count = self.next_call(is_suspect_next)?;
+        if let Some(limiter) = &mut self.limiter {
+            limiter.count(count, self.clock.now());
+        }
         self.is_suspect_running = is_suspect_next;
         let source = if self.is_suspect_running { &mut self.suspects } else { &mut self.ready };
         jobs.extend(source.drain(..count).inspect(|job| self.bytes -= job.weight()));
@@ -120,6 +125,12 @@ impl Backlog {
 
     /// How many jobs a handler call would get now.
     fn next_call(&self, is_suspect_next: bool) -> Result<usize, Wait> {
+        let count = self.next_call_at_any_rate(is_suspect_next)?;
+        let pause = self.limiter.as_ref().and_then(|limiter| limiter.pause(self.clock.now()));
+        pause.map_or(Ok(count), |pause| Err(Wait::For(pause)))
+    }
+
+    fn next_call_at_any_rate(&self, is_suspect_next: bool) -> Result<usize, Wait> {
         if !self.dispatching || self.holds > 0 || self.is_suspect_running || self.running >= self.concurrency {
             return Err(Wait::ForChange);
         }

@@ -10,6 +10,7 @@ mod crash_guard;
 mod intake;
 mod ledger;
 mod lifecycle;
+mod limiter;
 mod obstacles;
 mod open_tags;
 mod outlasted;

@@ -76,4 +76,18 @@ impl Container {
         let _recorded = clock.can_advance().then(|| Recorded::new(self, jobs, pause, slot));
         clock.timeout_at(pause.end, self.phase_when(|phase| phase != Phase::Running)).await.is_none()
     }
+
+    /// Counts a retry that has kept its slot against the rate limit, and waits for its turn. `false` as above.
+    pub(super) async fn wait_for_rate_limit(&self, jobs: &[Job]) -> bool {
+        let now = self.plan.clock.now();
+        let pause = self.backlog.lock().limiter.as_mut().and_then(|limiter| {
+            let pause = limiter.pause(now);
+            limiter.count(jobs.len(), now);
+            pause
+        });
+        match pause {
+            Some(pause) => self.wait_to_retry(jobs, pause.end - now, Slot::Held).await,
+            None => true,
+        }
+    }
 }

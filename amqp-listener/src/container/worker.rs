@@ -86,6 +86,9 @@ impl Worker {
         let mut backlog = self.container.backlog.lock();
         let frees_several = backlog.finish(&keys);
         if messages > 0 {
+            // The prefetch follows the pace, and handlers that share a rate limit are no quicker than it lets them be.
+            let shared = messages * usize::from(backlog.concurrency);
+            let time = backlog.limiter.as_ref().map_or(time, |limiter| time.max(limiter.time_for(shared)));
             backlog.pace.record(messages, time);
         }
         let closed = succeeded && backlog.breaker.succeeded();
@@ -154,6 +157,9 @@ impl Worker {
                 container.count_exhaustion();
             }
             if again.is_empty() || !Box::pin(container.wait_to_retry(&again, longest_pause, Slot::Held)).await {
+                return succeeded;
+            }
+            if !Box::pin(container.wait_for_rate_limit(&again)).await {
                 return succeeded;
             }
             (*jobs, started) = (again, Instant::now());

@@ -3,6 +3,7 @@
 mod hooks;
 mod options;
 mod plan;
+mod rate;
 mod values;
 
 use std::{
@@ -12,7 +13,8 @@ use std::{
 };
 
 use amqp_core::{
-    AckMode, CircuitBreaker, ListenerSettings, MessagePostProcessor, Queue, RetryPolicy, Table, Topology, Value,
+    AckMode, CircuitBreaker, ListenerSettings, MessagePostProcessor, Queue, RateLimit, RetryPolicy, Table, Topology,
+    Value,
 };
 pub(crate) use hooks::{Hooks, hook_setters};
 use options::Options;
@@ -133,6 +135,13 @@ impl Listener {
     /// one for each, and grows with the handlers' speed to 250 in all, or twice the concurrency if that is more.
     pub fn prefetch(mut self, per_handler: impl Setting<u16>) -> Self {
         self.options.prefetch = Some(per_handler.into_given());
+        self
+    }
+
+    /// The most messages that the handler gets in a period, such as `"100/s"`: in this instance, from all its queues.
+    /// Each attempt counts, and each message of a batch. The prefetch is cut to match.
+    pub fn rate_limit(mut self, limit: impl Setting<RateLimit>) -> Self {
+        self.options.rate_limit = Some(limit.into_given());
         self
     }
 

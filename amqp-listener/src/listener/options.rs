@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use amqp_core::{AckMode, ConfigError, ListenerSettings, RabbitConfig, parse, time::LONGEST_WAIT};
+use amqp_core::{AckMode, ConfigError, ListenerSettings, RabbitConfig, RateLimit, parse, time::LONGEST_WAIT};
 
 /// An option as it was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ macro_rules! values {
     )+};
 }
 
-values!(u16, bool, AckMode, Duration);
+values!(u16, bool, AckMode, Duration, RateLimit);
 
 #[diagnostic::do_not_recommend]
 impl<T> Setting<T> for &str {
@@ -66,6 +66,7 @@ impl<T> Setting<T> for Given<T> {
 pub(super) struct Options {
     pub(super) concurrency: Option<Given<u16>>,
     pub(super) prefetch: Option<Given<u16>>,
+    pub(super) rate_limit: Option<Given<RateLimit>>,
     pub(super) ack_mode: Option<Given<AckMode>>,
     pub(super) auto_startup: Option<Given<bool>>,
     pub(super) missing_queues_fatal: Option<Given<bool>>,
@@ -83,6 +84,7 @@ impl Options {
         let mut settings = ListenerSettings::default();
         settings.concurrency = read(config, "concurrency", &self.concurrency, parse::concurrency)?;
         settings.prefetch = read(config, "prefetch", &self.prefetch, parse::count)?;
+        settings.rate_limit = read(config, "rate-limit", &self.rate_limit, str::parse)?;
         settings.ack_mode = read(config, "ack-mode", &self.ack_mode, str::parse)?;
         settings.auto_startup = read(config, "auto-startup", &self.auto_startup, parse::flag)?;
         settings.missing_queues_fatal = read(config, "missing-queues-fatal", &self.missing_queues_fatal, parse::flag)?;

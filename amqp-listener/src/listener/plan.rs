@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use amqp_core::{
     AckMode, CircuitBreaker, Clock, ConfigError, Destination, ListenerSettings, MessagePostProcessor, RabbitConfig,
-    RetryPolicy, Table, Topology, Value,
+    RateLimit, RetryPolicy, Table, Topology, Value,
 };
 use amqp_template::{RabbitTemplate, SharedParts};
 use tokio::runtime::Handle;
 
-use super::{Hooks, KeyOf, Listener, hooks::ErrorHandler};
+use super::{Hooks, KeyOf, Listener, hooks::ErrorHandler, rate::Rate};
 use crate::{Middleware, Needs, Recoverer, StartError, container::Bounds, extract::States, handler::Endpoint};
 
 pub(crate) const STREAM_OFFSET: &str = "x-stream-offset";
@@ -35,6 +35,8 @@ pub(crate) struct Plan {
 
     pub(crate) concurrency: u16,
     prefetch: Option<u16>,
+    pub(crate) rate: Option<Rate>,
+    /// How long a delivery may wait to start. That includes the time that a rate limit needs for the widest prefetch.
     pub(crate) max_wait: Duration,
     /// The size and wait of a batch listener.
     pub(crate) batch: Option<(u16, Duration)>,
@@ -112,12 +114,16 @@ impl Plan {
         };
         let settings = settings.or(&config.listener);
 
-        let batch =
-            (settings.batch_size.unwrap_or(DEFAULT_BATCH_SIZE), settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
+        let limit = settings.rate_limit.filter(|limit| *limit != RateLimit::off());
+        let rate = limit.map(|limit| Rate::new(limit, queues.len(), listener.key_of.is_some()));
+        let rate = rate.transpose().map_err(invalid)?;
+        let batch_size = settings.batch_size.unwrap_or(DEFAULT_BATCH_SIZE);
+        let batch_size = rate.map_or(batch_size, |rate| rate.cut_batch(batch_size));
+        let batch = (batch_size, settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
         let default_max_wait = if listener.key_of.is_some() { DEFAULT_MAX_WAIT_WITH_KEYS } else { DEFAULT_MAX_WAIT };
         let mut arguments = listener.arguments;
         resolve_values(&mut arguments, config).map_err(|error| invalid(error.to_string()))?;
-        Ok(Self {
+        let mut plan = Self {
             id,
             queues,
             topology: resolve_topology(&listener.topology, config).map_err(|error| invalid(error.to_string()))?,
@@ -128,6 +134,7 @@ impl Plan {
             shutdown_timeout: Self::shutdown_timeout(&settings),
             concurrency: settings.concurrency.unwrap_or(1),
             prefetch: settings.prefetch,
+            rate,
             max_wait: listener.max_wait.unwrap_or(default_max_wait),
             batch: needs.batch.then_some(batch),
             key_of: listener.key_of,
@@ -147,7 +154,11 @@ impl Plan {
             retry: settings.retry.unwrap_or_default(),
             breaker: settings.breaker.unwrap_or_default(),
             recoverer: hooks.recoverer.unwrap_or_else(|| crate::recoverer::configured(settings.recoverer.as_ref())),
-        })
+        };
+        if let Some(rate) = rate {
+            plan.max_wait = plan.max_wait.saturating_add(rate.time_to_pass(plan.bounds(plan.concurrency).most));
+        }
+        Ok(plan)
     }
 
     pub(crate) fn shutdown_timeout(settings: &ListenerSettings) -> Duration {
@@ -159,13 +170,15 @@ impl Plan {
     }
 
     pub(crate) fn bounds(&self, concurrency: u16) -> Bounds {
-        let busy = u32::from(concurrency) * self.batch.map_or(1, |(size, _)| size.into());
+        let call = self.batch.map_or(1, |(size, _)| size);
+        let busy = u32::from(concurrency) * u32::from(call);
         let wanted = match self.prefetch {
             Some(each) => (u32::from(each) * u32::from(concurrency)).max(busy),
             None => busy.saturating_mul(2).max(DEFAULT_PREFETCH),
         };
         let capped = |count| u16::try_from(count).unwrap_or(u16::MAX);
-        Bounds { concurrency, least: capped(busy), most: capped(wanted) }
+        let bounds = Bounds { concurrency, least: capped(busy), most: capped(wanted) };
+        self.rate.map_or(bounds, |rate| rate.cut_prefetch(bounds, call))
     }
 }
 

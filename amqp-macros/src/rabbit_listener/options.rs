@@ -20,6 +20,7 @@ const OPTIONS: Table = &[
     ("settings", Takes::Value),
     ("concurrency", Takes::Concurrency),
     ("prefetch", Takes::Count),
+    ("rate_limit", Takes::Value),
     ("ack_mode", Takes::OneOf(&["auto", "manual", "none"])),
     ("auto_startup", Takes::Flag),
     ("missing_queues_fatal", Takes::Flag),
