@@ -6,6 +6,8 @@ mod formats;
 mod mistakes;
 mod placeholders;
 mod profiles;
+mod rate_limit;
+mod retry;
 mod spring;
 mod support;
 mod urls;

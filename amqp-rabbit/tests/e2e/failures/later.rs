@@ -126,3 +126,62 @@ async fn the_attempts_of_another_queue_do_not_count(rabbit: Rabbit) -> anyhow::R
     assert_eq!(puppet.next().await.info.attempt, 1);
     Ok(())
 }
+
+#[rabbit_test]
+async fn waits_grow_up_to_their_cap_and_end_with_their_total(rabbit: Rabbit) -> anyhow::Result<()> {
+    let (listener, mut puppet) = puppet();
+    let policy = quick(1).then_later_for(200 * MS).later_backoff(20 * MS, 2.0, 70 * MS).later_jitter(0.0);
+    let app = start(&rabbit, listener.retry(policy)).await?;
+    send(&rabbit, [1]).await;
+
+    let mut failed = tokio::time::Instant::now();
+    for (attempt, wait) in [(1, 0), (2, 20), (3, 40), (4, 70), (5, 70)] {
+        let call = puppet.next().await;
+        assert_eq!(call.info.attempt, attempt);
+        assert!(failed.elapsed() >= wait * MS);
+        failed = tokio::time::Instant::now();
+        call.fail("the database is down");
+    }
+    assert_eq!(take(&rabbit, PARKED).await.header("retry-count")?, Some(5));
+    finish(&rabbit, app).await
+}
+
+#[rabbit_test]
+async fn six_hours_go_on_where_they_were_after_each_restart(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let policy = quick(1).then_later_for(6 * HOUR);
+    rabbit.admin().declare(QueueBuilder::durable(WORK)).await?;
+    send(&rabbit, [1]).await;
+
+    for attempt in 1..=31 {
+        let (listener, mut puppet) = puppet();
+        let app = start(&rabbit, listener.retry(policy)).await?;
+        assert_eq!(puppet.fail(1).await, [(1, attempt)]);
+        soon(app.idle()).await;
+        app.shutdown().await?;
+        let Some(wait) = policy.later_wait(attempt) else { break };
+        let nearly = *wait.start() - 5000 * MS;
+        broker.advance(nearly).await;
+        assert_eq!(depth(&rabbit, WORK).await, 0, "retry {attempt} is early");
+        broker.advance(*wait.end() - nearly).await;
+    }
+    assert_eq!(take(&rabbit, PARKED).await.header("retry-count")?, Some(31));
+    Ok(())
+}
+
+#[rabbit_test]
+async fn messages_that_fail_together_come_back_apart(rabbit: Rabbit, broker: Broker) -> anyhow::Result<()> {
+    let (listener, mut puppet) = puppet();
+    let policy = quick(1).then_later_for(6 * HOUR).later_backoff(HOUR, 2.0, 2 * HOUR);
+    let app = start(&rabbit, listener.retry(policy).breaker(CircuitBreaker::off())).await?;
+    send(&rabbit, 0..40).await;
+    puppet.fail(40).await;
+    finish(&rabbit, app).await?;
+
+    let mut back = Vec::new();
+    for step in [HOUR - HOUR / 60, HOUR / 60 + HOUR / 10, HOUR / 10 + HOUR / 60] {
+        broker.advance(step).await;
+        back.push(depth(&rabbit, WORK).await);
+    }
+    assert!(matches!(back[..], [0, 1..40, 40]), "{back:?}");
+    Ok(())
+}

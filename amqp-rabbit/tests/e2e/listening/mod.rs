@@ -4,6 +4,7 @@ mod foreign;
 mod hooks;
 mod options;
 mod pacing;
+mod rate_limit;
 mod runtimes;
 pub(crate) mod support;
 
