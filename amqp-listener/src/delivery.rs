@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
-    HandlerError,
-    container::{Receipt, Suspect},
+    Disposition, HandlerError,
+    container::{Busy, Receipt, Suspect},
     listener::Plan,
 };
 
@@ -27,8 +27,12 @@ pub(crate) struct Job {
     pub(crate) key: Option<u64>,
     /// Set if it has been held in crashes, so that no other job is to run beside it.
     pub(crate) suspect: Option<Arc<Suspect>>,
-    /// When it arrived, or its key became free. It is a time of the listener's clock.
+    /// When it arrived. It is a time of the listener's clock.
+    pub(crate) arrived: Instant,
+    /// When it arrived, or its key became free.
     pub(crate) ready_since: Instant,
+    /// Set once its handler has said that it is busy.
+    pub(crate) busy: Option<Box<Busy>>,
     pub(crate) receipt: Arc<Receipt>,
     /// Set if this attempt took an `Acknowledgment`. It hears when that is used, and closes when it is dropped.
     pub(crate) token: Mutex<Option<oneshot::Receiver<()>>>,
@@ -43,6 +47,14 @@ impl Job {
         const SMALL_PARTS: usize = 256;
         const HEADER: usize = 128;
         size_of::<Self>() + SMALL_PARTS + self.message.properties.headers.len() * HEADER + self.message.body.len()
+    }
+
+    /// A batch member whose extractor asked for another run gets one.
+    pub(crate) fn forget_passing_defect(&mut self) {
+        let disposition = self.defect.get().map(HandlerError::disposition);
+        if matches!(disposition, Some(Disposition::Retry | Disposition::Busy(_))) {
+            self.defect.take();
+        }
     }
 
     /// Where its sender wants the reply. Some clients send an empty `reply_to` for none.

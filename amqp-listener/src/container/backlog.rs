@@ -170,6 +170,8 @@ impl Backlog {
     pub(super) fn waiting_deliveries(&self, ledger: &Ledger) -> usize {
         let jobs = self.ready.iter().chain(&self.suspects).chain(self.keys.values().flatten());
         let receipts = jobs.map(|job| &job.receipt).chain(self.retries.receipts());
+        // In ack mode none, a busy handler's message waits after its ack.
+        let receipts = receipts.filter(|receipt| !receipt.is_settled());
         // The parts of a batch message share a tag.
         let tags = receipts.filter(|receipt| receipt.belongs_to(ledger)).map(|receipt| receipt.tag());
         tags.collect::<HashSet<_>>().len()

@@ -6,6 +6,7 @@
 
 mod backlog;
 mod breaker;
+mod busy;
 mod crash_guard;
 mod intake;
 mod ledger;
@@ -32,6 +33,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use amqp_core::Value;
 use amqp_template::{Event, ListenerHealth, ListenerState, SharedParts};
 use backlog::Backlog;
+pub(crate) use busy::Busy;
 pub(crate) use crash_guard::{CrashGuard, Suspect};
 use ledger::Ledger;
 pub(crate) use ledger::Receipt;
@@ -77,6 +79,7 @@ pub(crate) struct Container {
     is_removed: AtomicBool,
     warned_of_blocking: AtomicBool,
     warned_of_lost_reply: AtomicBool,
+    warned_of_refused_wait: AtomicBool,
     meters: Meters,
     tasks: Mutex<lifecycle::Tasks>,
     /// Held while the listener starts or stops.
@@ -101,6 +104,7 @@ impl Container {
             is_removed: AtomicBool::new(false),
             warned_of_blocking: AtomicBool::new(false),
             warned_of_lost_reply: AtomicBool::new(false),
+            warned_of_refused_wait: AtomicBool::new(false),
             meters: Meters::new(&plan.id),
             tasks: Mutex::default(),
             transition: tokio::sync::Mutex::default(),

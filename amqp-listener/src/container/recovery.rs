@@ -21,35 +21,50 @@ struct Failed {
     message: FailedMessage,
     receipt: Arc<Receipt>,
     weight: usize,
-    /// Set if it is to come back through the broker.
-    retry_after: Option<Duration>,
+    purpose: Purpose,
+}
+
+/// What the copy is for.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Recover,
+    /// It comes back through the broker after this long, for its next attempt.
+    Retry(Duration),
+    /// It comes back through the broker after this long, for the same attempt.
+    Postpone(Duration),
 }
 
 impl Failed {
-    fn new(job: Job, error: &HandlerError, retry_after: Option<Duration>) -> Self {
+    fn new(job: Job, error: &HandlerError, purpose: Purpose) -> Self {
         let weight = job.weight();
         let Job { message, original, info, receipt, .. } = job;
         let mut message = FailedMessage::new(original.map_or(message, |original| *original), info, error.to_string());
         message.detail = error.chain();
-        Self { message, receipt, weight, retry_after }
+        Self { message, receipt, weight, purpose }
     }
 }
 
 impl Container {
     pub(super) async fn recover(self: &Arc<Self>, job: Job, error: &HandlerError) {
-        self.secure(job, error, None).await;
+        self.secure(job, error, Purpose::Recover).await;
     }
 
     pub(super) async fn retry_later(self: &Arc<Self>, job: Job, error: HandlerError, delay: Duration) {
-        self.secure(job, &error, Some(delay)).await;
+        self.secure(job, &error, Purpose::Retry(delay)).await;
     }
 
-    async fn secure(self: &Arc<Self>, job: Job, error: &HandlerError, retry_after: Option<Duration>) {
+    pub(super) async fn postpone_in_broker(self: &Arc<Self>, mut job: Job, error: HandlerError, delay: Duration) {
+        // The copy records the attempts so far, and this run was none.
+        job.info.attempt -= 1;
+        self.secure(job, &error, Purpose::Postpone(delay)).await;
+    }
+
+    async fn secure(self: &Arc<Self>, job: Job, error: &HandlerError, purpose: Purpose) {
         // The original of a part is its whole batch, which stays unacked until the first copy is safe.
         if job.original.is_some() && !job.receipt.claim_copy() {
             return job.receipt.settle(Settlement::Ack);
         }
-        let failed = Arc::new(Failed::new(job, error, retry_after));
+        let failed = Arc::new(Failed::new(job, error, purpose));
         let (container, shared) = (self.clone(), failed.clone());
         let mut first_try = async move { container.try_secure(&shared).await }.boxed();
         // If others are held up, so will this one be.
@@ -70,17 +85,25 @@ impl Container {
         tokio::spawn(held.in_current_span());
     }
 
-    async fn keep_trying(&self, failed: &Failed, mut first_try: impl Future<Output = Result<(), String>> + Unpin) {
+    async fn keep_trying(
+        self: &Arc<Self>,
+        failed: &Failed,
+        mut first_try: impl Future<Output = Result<(), String>> + Unpin,
+    ) {
         let _set_aside = self.set_aside(&failed.receipt, failed.weight);
+        let (doing, to_do) = match failed.purpose {
+            Purpose::Postpone(_) => ("postponing a busy handler's message", "postpone a busy handler's message"),
+            _ => ("parking a failed message", "park a failed message"),
+        };
         let tried = match timeout(SLOW_TRY, &mut first_try).await {
             Ok(tried) => tried,
             Err(_) => {
-                let _slow = self.note_obstacle(format!("parking a failed message has taken over {SLOW_TRY:?}"));
+                let _slow = self.note_obstacle(format!("{doing} has taken over {SLOW_TRY:?}"));
                 first_try.await
             }
         };
         let Err(reason) = tried else { return };
-        let _obstacle = self.note_obstacle(format!("cannot park a failed message: {reason}"));
+        let _obstacle = self.note_obstacle(format!("cannot {to_do}: {reason}"));
         let mut backoff = Backoff::default();
         loop {
             tokio::select! {
@@ -94,10 +117,22 @@ impl Container {
         }
     }
 
-    async fn try_secure(&self, Failed { message: failed, receipt, retry_after, .. }: &Failed) -> Result<(), String> {
+    async fn try_secure(self: &Arc<Self>, failed: &Failed) -> Result<(), String> {
+        let Failed { message: failed, receipt, weight, purpose } = failed;
         let (listener, template, reason) = (&self.plan.id, &self.plan.template, &failed.reason);
         let reason = &reason[..reason.floor_char_boundary(1024)];
-        if let Some(delay) = *retry_after {
+        if let Purpose::Postpone(delay) = *purpose {
+            match failed.retry_after(template, delay).await {
+                Ok(()) => {
+                    self.note_postponed_in_broker(reason, delay);
+                    receipt.settle(Settlement::Ack);
+                }
+                Err(error) if error.is_transient() => return Err(error.to_string()),
+                Err(error) => self.postpone_aside(receipt.clone(), *weight, delay, &error),
+            }
+            return Ok(());
+        }
+        if let Purpose::Retry(delay) = *purpose {
             match failed.retry_after(template, delay).await {
                 Ok(()) => {
                     tracing::info!(listener, reason, ?delay, "the handler failed; trying again through the broker");

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use super::{Container, Phase, Receipt, pause::Pause};
+use super::{Container, Phase, Receipt, busy, pause::Pause};
 use crate::delivery::Job;
 
 /// Whether a retry keeps one of the listener's concurrency slots while it waits.
@@ -47,8 +47,7 @@ struct Recorded<'a> {
 }
 
 impl<'a> Recorded<'a> {
-    fn new(container: &'a Container, jobs: &[Job], pause: Pause, slot: Slot) -> Self {
-        let receipts = jobs.iter().map(|job| job.receipt.clone()).collect();
+    fn new(container: &'a Container, receipts: Vec<Arc<Receipt>>, pause: Pause, slot: Slot) -> Self {
         let retries = &mut container.backlog.lock().retries;
         retries.begun += 1;
         retries.waiting.insert(retries.begun, Retry { pause, slot, receipts });
@@ -65,6 +64,11 @@ impl Drop for Recorded<'_> {
 impl Container {
     /// Pauses between two attempts. `false` if the listener is to stop, and the messages to go back instead.
     pub(super) async fn wait_to_retry(&self, jobs: &[Job], length: Duration, slot: Slot) -> bool {
+        self.hold(&Vec::from_iter(jobs.iter().map(|job| job.receipt.clone())), length, slot).await
+    }
+
+    /// Keeps deliveries waiting. `false` if a pause or a stop of the listener has cut that short.
+    pub(super) async fn hold(&self, receipts: &[Arc<Receipt>], length: Duration, slot: Slot) -> bool {
         // Even a timer of no length waits for the next millisecond.
         if length.is_zero() {
             tokio::task::coop::consume_budget().await;
@@ -73,12 +77,22 @@ impl Container {
         let clock = &self.plan.clock;
         let pause = Pause::new(clock.now(), length);
         // A probe reports no pause of a clock that cannot be advanced.
-        let _recorded = clock.can_advance().then(|| Recorded::new(self, jobs, pause, slot));
+        let _recorded = clock.can_advance().then(|| Recorded::new(self, receipts.to_vec(), pause, slot));
         clock.timeout_at(pause.end, self.phase_when(|phase| phase != Phase::Running)).await.is_none()
     }
 
-    /// Counts a retry that has kept its slot against the rate limit, and waits for its turn. `false` as above.
-    pub(super) async fn wait_for_rate_limit(&self, jobs: &[Job]) -> bool {
+    /// Waits in the jobs' slot for their pause, and then for the rate limit. Those that have been held for too long
+    /// are taken out. `false` if the listener is to stop.
+    pub(super) async fn wait_to_run_again(&self, jobs: &mut Vec<Job>, pause: Duration) -> bool {
+        if !self.wait_to_retry(jobs, pause, Slot::Held).await {
+            return false;
+        }
+        busy::hand_back_long_held(jobs);
+        jobs.is_empty() || self.wait_for_rate_limit(jobs).await
+    }
+
+    /// Books the jobs' turn, so that new messages cannot keep a retry waiting.
+    async fn wait_for_rate_limit(&self, jobs: &[Job]) -> bool {
         let now = self.plan.clock.now();
         let pause = self.backlog.lock().limiter.as_mut().and_then(|limiter| {
             let pause = limiter.pause(now);

@@ -31,7 +31,7 @@ pub(super) fn process_span(delivery: Delivery<'_>) -> Span {
     span
 }
 
-const OUTCOMES: [&str; 5] = ["ok", "error", "undecodable", "requeue", "discard"];
+const OUTCOMES: [&str; 6] = ["ok", "error", "undecodable", "requeue", "discard", "busy"];
 
 /// Registered once, when the listener is added, so a recorder has to be installed before that.
 pub(super) struct Meters {
@@ -39,6 +39,8 @@ pub(super) struct Meters {
     pub(super) in_flight: Gauge,
     pub(super) retried_in_process: Counter,
     pub(super) retried_later: Counter,
+    pub(super) postponed_in_process: Counter,
+    pub(super) postponed_in_broker: Counter,
     pub(super) parked: Counter,
 }
 
@@ -51,6 +53,8 @@ impl Meters {
             in_flight: gauge!("rabbitmq_in_flight", "listener" => id()),
             retried_in_process: counter!("rabbitmq_retries_total", "listener" => id(), "via" => "process"),
             retried_later: counter!("rabbitmq_retries_total", "listener" => id(), "via" => "broker"),
+            postponed_in_process: counter!("rabbitmq_postponed_total", "listener" => id(), "via" => "process"),
+            postponed_in_broker: counter!("rabbitmq_postponed_total", "listener" => id(), "via" => "broker"),
             parked: counter!("rabbitmq_parked_total", "listener" => id()),
         }
     }
@@ -61,9 +65,10 @@ impl Meters {
             Err(Disposition::Undecodable) => 2,
             Err(Disposition::Requeue) => 3,
             Err(Disposition::Discard) => 4,
+            Err(Disposition::Busy(_)) => 5,
             Err(_) => 1,
         };
-        if result.is_err() {
+        if result.as_ref().is_err_and(|error| !matches!(error.disposition(), Disposition::Busy(_))) {
             span.record("otel.status_code", "error").record("error.type", OUTCOMES[outcome]);
         }
         self.handler_seconds[outcome].record(Elapsed(started));

@@ -115,6 +115,7 @@ impl Container {
         let later_wait = attempt.checked_sub(plan.retry.attempts).and_then(|done| plan.retry.later_wait(done + 1));
         let has_attempts = !plan.acks_first && (attempt < plan.retry.attempts || later_wait.is_some());
         match disposition {
+            Disposition::Busy(wait) => return self.postpone(job, error, wait).await,
             Disposition::Discard => job.receipt.settle(Settlement::Ack),
             Disposition::Requeue if !plan.acks_first => job.receipt.settle(Settlement::Requeue),
             Disposition::Retry if has_attempts && attempt < plan.retry.attempts => {
@@ -122,10 +123,7 @@ impl Container {
                 tracing::info!(listener = plan.id, attempt, %error, ?pause, "the handler failed; trying again");
                 self.meters.retried_in_process.increment(1);
                 job.info.attempt += 1;
-                // A batch member whose extractor asked for a retry gets one.
-                if job.defect.get().is_some_and(|defect| defect.disposition() == Disposition::Retry) {
-                    job.defect.take();
-                }
+                job.forget_passing_defect();
                 return Conclusion::Again(Box::new(job), pause);
             }
             Disposition::Retry if has_attempts && let Some(wait) = later_wait => {

@@ -13,8 +13,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    Container, Phase, Receipt, Suspect, backlog::Wait, crash_guard, ledger::Inbox, retries::Slot, telemetry,
-    verdict::Conclusion,
+    Container, Phase, Receipt, Suspect, backlog::Wait, crash_guard, ledger::Inbox, telemetry, verdict::Conclusion,
 };
 use crate::{Delivery, HandlerError, HandlerResult, Next, delivery::Job, handler::OutcomeKind};
 
@@ -156,10 +155,11 @@ impl Worker {
             if exhausted && !succeeded {
                 container.count_exhaustion();
             }
-            if again.is_empty() || !Box::pin(container.wait_to_retry(&again, longest_pause, Slot::Held)).await {
+            if again.is_empty() {
                 return succeeded;
             }
-            if !Box::pin(container.wait_for_rate_limit(&again)).await {
+            if !Box::pin(container.wait_to_run_again(&mut again, longest_pause)).await {
+                Box::pin(container.let_go(again, longest_pause)).await;
                 return succeeded;
             }
             (*jobs, started) = (again, Instant::now());

@@ -13,6 +13,8 @@ pub enum Disposition {
     Retry,
     /// Try again through the broker after this long, if the policy has an attempt left.
     RetryAfter(Duration),
+    /// Nothing has failed: run the same attempt again after this long.
+    Busy(Duration),
     /// Give the message to the recoverer now.
     Fatal,
     /// The message does not fit the handler's parameters. It goes to the recoverer now.
@@ -58,6 +60,15 @@ impl HandlerError {
     /// Try again after `delay`, through the broker. It counts as one of the policy's attempts.
     pub fn retry_after(delay: Duration, cause: impl Into<BoxError>) -> Self {
         Self::new(Disposition::RetryAfter(delay), cause)
+    }
+
+    /// Something that the handler needs is busy, as after an HTTP 429: run it again after `wait`, 100 ms at least.
+    ///
+    /// That is no failure. It uses no attempt and does not count toward the circuit breaker, however often it comes.
+    /// A message keeps its slot and its place for up to the listener's [`max_wait`](crate::Listener::max_wait). For a
+    /// longer time it waits in the broker, and later messages pass it.
+    pub fn busy(wait: Duration, cause: impl Into<BoxError>) -> Self {
+        Self::new(Disposition::Busy(wait), cause)
     }
 
     /// Do not retry: give the message to the recoverer, which by default parks it.

@@ -200,6 +200,8 @@ impl Listener {
 
     /// Once a prefetched message has waited this long for a free handler, what waits is handed back and the prefetch
     /// starts anew. The default is 15 s, or 10 minutes with [`ordered_by`](Self::ordered_by).
+    ///
+    /// It is also how long a [busy](crate::HandlerError::busy) handler keeps its message, up to 5 minutes.
     pub fn max_wait(self, wait: Duration) -> Self {
         Self { max_wait: Some(wait), ..self }
     }

@@ -38,6 +38,8 @@ pub(crate) struct Plan {
     pub(crate) rate: Option<Rate>,
     /// How long a delivery may wait to start. That includes the time that a rate limit needs for the widest prefetch.
     pub(crate) max_wait: Duration,
+    /// How long a busy handler may keep its message in its slot.
+    pub(crate) max_busy_wait: Duration,
     /// The size and wait of a batch listener.
     pub(crate) batch: Option<(u16, Duration)>,
     pub(crate) key_of: Option<KeyOf>,
@@ -121,6 +123,7 @@ impl Plan {
         let batch_size = rate.map_or(batch_size, |rate| rate.cut_batch(batch_size));
         let batch = (batch_size, settings.batch_wait.unwrap_or(DEFAULT_BATCH_WAIT));
         let default_max_wait = if listener.key_of.is_some() { DEFAULT_MAX_WAIT_WITH_KEYS } else { DEFAULT_MAX_WAIT };
+        let max_wait = listener.max_wait.unwrap_or(default_max_wait);
         let mut arguments = listener.arguments;
         resolve_values(&mut arguments, config).map_err(|error| invalid(error.to_string()))?;
         let mut plan = Self {
@@ -135,7 +138,8 @@ impl Plan {
             concurrency: settings.concurrency.unwrap_or(1),
             prefetch: settings.prefetch,
             rate,
-            max_wait: listener.max_wait.unwrap_or(default_max_wait),
+            max_wait,
+            max_busy_wait: max_wait,
             batch: needs.batch.then_some(batch),
             key_of: listener.key_of,
             runtime: listener.runtime.unwrap_or_else(Handle::current),

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{Delivery, DeliveryInfo, HandlerError, HandlerResult, Middleware, Next, Outcome, async_trait};
+use crate::{Delivery, DeliveryInfo, Disposition, HandlerError, HandlerResult, Middleware, Next, Outcome, async_trait};
 
 const KEPT: usize = 40;
 
@@ -62,7 +62,10 @@ impl Middleware for Calls {
 }
 
 fn describe_error(error: &HandlerError) -> String {
-    format!("Err({:?}): {error}", error.disposition())
+    match error.disposition() {
+        Disposition::Busy(wait) => format!("busy for {wait:?}: {error}"),
+        disposition => format!("Err({disposition:?}): {error}"),
+    }
 }
 
 fn describe_outcome(outcome: &mut Outcome) -> String {

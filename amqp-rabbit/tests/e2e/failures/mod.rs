@@ -1,5 +1,6 @@
 //! What a handler's failure leads to.
 
+mod busy;
 mod later;
 mod recoverers;
 

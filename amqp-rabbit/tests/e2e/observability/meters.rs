@@ -44,21 +44,28 @@ async fn every_series_counts_what_happened(rabbit: Rabbit, broker: Broker) -> an
     puppet.next().await.fail(HandlerError::requeue());
     puppet.next().await.fail(HandlerError::discard());
     template.convert_and_send("", WORK, &3).await?;
+    puppet.next().await.fail(HandlerError::busy(Duration::ZERO, "429"));
     puppet.pass(1).await;
+    template.convert_and_send("", WORK, &5).await?;
+    puppet.next().await.fail(HandlerError::busy(HOUR, "429"));
+    soon(app.idle()).await;
     template.convert_and_send("", WORK, &4).await?;
     let _running = puppet.next().await;
     until_in_flight(&app, 1).await;
 
     let expected = [
-        // Five sends, one retry and two parked copies.
-        ("rabbitmq_confirm_seconds", 8),
-        ("rabbitmq_sends_total outcome=confirmed", 8),
+        // Six sends, one retry, one postponed copy and two parked copies.
+        ("rabbitmq_confirm_seconds", 10),
+        ("rabbitmq_sends_total outcome=confirmed", 10),
         ("rabbitmq_sends_total outcome=unroutable", 1),
         ("rabbitmq_handler_seconds listener=work outcome=ok", 1),
         ("rabbitmq_handler_seconds listener=work outcome=error", 3),
         ("rabbitmq_handler_seconds listener=work outcome=undecodable", 1),
         ("rabbitmq_handler_seconds listener=work outcome=requeue", 1),
         ("rabbitmq_handler_seconds listener=work outcome=discard", 1),
+        ("rabbitmq_handler_seconds listener=work outcome=busy", 2),
+        ("rabbitmq_postponed_total listener=work via=process", 1),
+        ("rabbitmq_postponed_total listener=work via=broker", 1),
         ("rabbitmq_in_flight listener=work", 1),
         ("rabbitmq_retries_total listener=work via=process", 1),
         ("rabbitmq_retries_total listener=work via=broker", 1),
