@@ -50,7 +50,9 @@ async fn the_wait_costs_no_order_no_return_and_none_of_the_time_out(rabbit: Rabb
         to.tell((number, info.redelivered || info.attempt > 1));
     };
     let listener = Listener::new(handler).queues(WORK).state(tell).rate_limit(RateLimit::per_second(10));
-    let app = start(&rabbit, listener.prefetch(100).timeout(20 * MS).max_wait(60 * MS)).await?;
+    // With keys, the limit needs 10 s for the prefetch, so that a slow machine does not make a message overdue.
+    let listener = listener.prefetch(100).ordered_by(|Payload(number): Payload<u32>| number);
+    let app = start(&rabbit, listener.timeout(20 * MS).max_wait(60 * MS)).await?;
 
     assert_eq!(seen.take(6).await, Vec::from_iter((0..6).map(|number| (number, false))));
     finish(&rabbit, app).await
