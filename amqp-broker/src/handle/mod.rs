@@ -105,26 +105,39 @@ impl BrokerHandle {
     ///
     /// That clock drives TTLs, delays, queue expiry and consumer time-outs. Heartbeats stay on real time.
     /// Clients do not act in between: a message that a consumer would publish on the way starts its wait afterwards.
-    /// It also waits for consumers with the argument `x-awaited-by-advance` to settle what they were given. A template
-    /// sends its delayed messages on by such a consumer.
+    ///
+    /// Before and after, it waits until consumers with the argument `x-awaited-by-advance` have settled what they hold.
+    /// A template sends its delayed messages on by such a consumer.
     pub async fn advance(&self, duration: Duration) {
         let advanced = self.advanced.clone();
-        let job = move |engine: &mut Engine| {
+        let advance = move |engine: &mut Engine| {
             advanced.send_modify(|total| *total = total.saturating_add(duration));
             engine.advance(duration);
         };
-        self.call(Effect::Change, job).await;
-        self.wait_for_awaited_consumers().await;
+        self.once_settled(advance).await;
+        self.once_settled(|_| {}).await;
     }
 
-    /// Gives up on consumers that settle nothing for a while, so that a stuck client cannot hang a test.
-    async fn wait_for_awaited_consumers(&self) {
-        let unsettled = || self.call(Effect::Read, |engine| engine.unsettled_of_consumers_with(AWAITED_BY_ADVANCE));
-        let mut left = unsettled().await;
-        while left > 0 {
-            let fewer = self.wait_for(|| async { Some(unsettled().await).filter(|now| *now < left) });
-            let Ok(Ok(fewer)) = tokio::time::timeout(LONGEST_STALL, fewer).await else { return };
-            left = fewer;
+    /// Runs `job` at a moment when the awaited consumers hold nothing, or have settled nothing for a while.
+    async fn once_settled(&self, job: impl Fn(&mut Engine) + Clone + Send + 'static) {
+        let unsettled = |engine: &mut Engine| engine.unsettled_of_consumers_with(AWAITED_BY_ADVANCE);
+        loop {
+            let job_if_settled = job.clone();
+            let try_job = move |engine: &mut Engine| {
+                let left = unsettled(engine);
+                if left == 0 {
+                    job_if_settled(engine);
+                }
+                left
+            };
+            let left = self.call(Effect::Change, try_job).await;
+            if left == 0 {
+                return;
+            }
+            let progress = self.wait_until(|| async { self.call(Effect::Read, unsettled).await < left });
+            if tokio::time::timeout(LONGEST_STALL, progress).await.is_err() {
+                return self.call(Effect::Change, job).await;
+            }
         }
     }
 

@@ -56,10 +56,6 @@ impl Bindings {
         self.known.lock().remove(&key(binding));
     }
 
-    pub(super) fn forget_all(&self) {
-        self.known.lock().clear();
-    }
-
     /// Forgets those that no send has needed since the last call, which keeps memory flat.
     pub(super) fn forget_unused(&self) {
         self.known.lock().retain(|_, known| std::mem::take(&mut known.is_used));

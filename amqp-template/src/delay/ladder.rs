@@ -131,16 +131,13 @@ impl Ladder {
     async fn build_once(&self, top: u32) -> Result<(), AdminError> {
         let epoch = self.connections.epoch();
         let mut built = *self.built.lock();
-        let was_lost = built.levels > 0 && built.epoch != epoch && !self.is_whole().await;
-        if was_lost {
+        if built.epoch != epoch && !self.is_whole().await {
             built.levels = 0;
         }
         built.epoch = epoch;
         if built.levels == 0 {
             built.has_exit = self.declare_base().await?;
-        }
-        if was_lost {
-            // Sends that have waited out the loss rely on these.
+            // If the ladder was lost, the sends that have waited that out rely on these.
             self.bindings.renew().await;
         }
         while built.levels <= top {
@@ -241,7 +238,6 @@ impl Ladder {
     /// Has all declared again when it is next needed.
     pub(super) fn forget(&self) {
         self.built.lock().levels = 0;
-        self.bindings.forget_all();
     }
 
     /// How many levels this template has declared.

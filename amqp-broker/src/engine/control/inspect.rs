@@ -141,10 +141,16 @@ impl Engine {
         sorted(described, |consumer| consumer.queue.clone())
     }
 
-    /// The deliveries that consumers with this argument have yet to settle, in all virtual hosts.
+    /// What consumers with this argument have yet to settle, and the gets on their connections, in all virtual hosts.
     pub(crate) fn unsettled_of_consumers_with(&self, argument: &str) -> usize {
-        let consumers = self.topology.queues.values().flat_map(|queue| queue.common.consumers.iter());
-        consumers.filter(|it| it.subscription.arguments.get(argument).is_some()).map(|it| it.unacked).sum()
+        let channels = &self.cx.clients.channels;
+        let all = self.topology.queues.values().flat_map(|queue| queue.common.consumers.iter());
+        let consumers: Vec<_> = all.filter(|it| it.subscription.arguments.get(argument).is_some()).collect();
+        let connections: Vec<_> = consumers.iter().map(|it| channels[it.subscription.channel].connection).collect();
+
+        let beside = channels.values().filter(|channel| connections.contains(&channel.connection));
+        let gets = beside.flat_map(|channel| channel.unacked.iter()).filter(|(_, held)| held.consumer.is_none());
+        consumers.iter().map(|it| it.unacked).sum::<usize>() + gets.count()
     }
 
     fn describe_consumer(&self, queue: &Common, consumer: &Consumer) -> ConsumerInfo {
