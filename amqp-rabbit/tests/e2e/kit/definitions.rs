@@ -46,7 +46,9 @@ async fn a_user_of_the_file_has_its_rights_with_or_without_its_password(rabbit: 
     for app in &apps {
         app.template().convert_and_send("", "orders", &1).await?;
     }
-    assert_says(&rabbit.start(production.user("batch").app()).await.unwrap_err().to_string(), &["limit"]);
+    // A connection limit is waited out, by default for 30 s.
+    let over_limit = production.user("batch").app().configure(|config| config.startup_timeout(Duration::ZERO));
+    assert_says(&rabbit.start(over_limit).await.unwrap_err().to_string(), &["limit"]);
     Ok(())
 }
 
