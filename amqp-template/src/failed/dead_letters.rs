@@ -93,8 +93,9 @@ type Filter = Box<dyn Fn(&DeadLetter) -> bool + Send + Sync>;
 /// is cancelled or loses its connection loses no message; a replay may then leave some in both queues.
 ///
 /// A quorum queue drops a message that is put back too often. So there, each one that stays is replaced by a confirmed
-/// copy, which needs the write right on `amq.default`. A lost connection can leave a message beside its copy. A call
-/// that is cancelled chooses no more messages, and puts the queue in order in the background.
+/// copy, which needs the write right on `amq.default`. A lost connection can leave a message beside its copy, and one
+/// that has been returned twice goes to the back. A call that is cancelled chooses no more messages, and puts the queue
+/// in order in the background.
 #[must_use = "call list or replay"]
 pub struct DeadLetters {
     pub(super) template: RabbitTemplate,

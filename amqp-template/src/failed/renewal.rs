@@ -101,7 +101,8 @@ pub(super) async fn check_can_copy(template: &RabbitTemplate) -> Result<(), Send
         // The broker checks a publish at once, and this transaction is never committed.
         channel.begin_transactions().await?;
         channel.publish(&wire::encode("", "", &Message::new(""), false)?).await?;
-        channel.round_trip().await
+        // An alarm shows only after a publish, and holds up the answer.
+        channel.round_trip().await.map_err(|cause| connection.blocked().map_or(cause, BrokerError::Blocked))
     };
     ask.await.map_err(|cause| Failure::Stopped(cause).at("", ""))
 }

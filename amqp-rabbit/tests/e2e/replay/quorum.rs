@@ -286,11 +286,14 @@ async fn a_letter_at_its_limit_does_not_wait_for_room_in_a_full_queue(rabbit: Ra
 }
 
 #[rabbit_test]
-async fn during_an_alarm_a_look_takes_nothing(rabbit: Rabbit, broker: Broker) -> Result<()> {
+async fn during_an_alarm_a_look_takes_nothing_and_says_why(rabbit: Rabbit, broker: Broker) -> Result<()> {
     let template = numbered(&rabbit, 2).await?;
     broker.set_alarm(true).await;
     let waiting = tokio::spawn(template.dead_letters(DEAD).list());
     until(async || template.health().connections.iter().any(|connection| connection.blocked)).await;
+    let mut config = rabbit.config();
+    config.connection.rpc_timeout = Duration::from_secs(2);
+    assert_mentions(ids(&connect(config, &[]).await?).await.unwrap_err(), &[DEAD, "low on memory"]);
     assert_eq!(broker.queue(DEAD).await.unwrap().counters.delivered, 0);
 
     broker.set_alarm(false).await;
