@@ -149,7 +149,7 @@ impl Engine {
         let connections: Vec<_> = consumers.iter().map(|it| channels[it.subscription.channel].connection).collect();
 
         let beside = channels.values().filter(|channel| connections.contains(&channel.connection));
-        let gets = beside.flat_map(|channel| channel.unacked.iter()).filter(|(_, held)| held.consumer.is_none());
+        let gets = beside.flat_map(|channel| channel.unacked.values()).filter(|held| held.consumer.is_none());
         consumers.iter().map(|it| it.unacked).sum::<usize>() + gets.count()
     }
 
