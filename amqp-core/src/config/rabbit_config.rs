@@ -56,7 +56,7 @@ pub struct RabbitConfig {
     pub named_listeners: BTreeMap<String, ListenerSettings>,
     /// Whether the topology is declared, verified or left alone.
     pub topology_mode: TopologyMode,
-    /// The clock of the listeners' pauses and time-outs.
+    /// The clock of due times and of the listeners' pauses and time-outs.
     pub clock: Clock,
     pub(super) properties: Properties,
 }
@@ -116,10 +116,12 @@ impl RabbitConfig {
         max_pending(sends: usize) => template.max_pending = sends;
         /// Limits the bytes that may be unconfirmed at once.
         max_pending_bytes(bytes: usize) => template.max_pending_bytes = bytes;
+        /// Gives delayed messages and retries a ladder of this name, so that they need no right on the shared one.
+        delay_ladder(name: impl Into<String>) => template.delay_ladder = name.into();
 
         /// Sets whether the topology is declared, verified or left alone.
         topology_mode(mode: TopologyMode) => topology_mode = mode;
-        /// Sets the clock of the listeners' pauses and time-outs, for a test that moves it.
+        /// Sets the clock of due times and of the listeners' pauses and time-outs, for a test that moves it.
         clock(clock: Clock) => clock = clock;
     }
 

@@ -59,6 +59,7 @@ fn errors_name_the_variable() {
     let refused = |name, value, parts| assert_refused(RabbitConfig::from_vars([(name, value)]), parts);
     refused("SPRING_RABBITMQ_PASWORD", "s3cret", &["`SPRING_RABBITMQ_PASWORD`", "`SPRING_RABBITMQ_PASSWORD`"]);
     refused("AMQP_RABBIT_LISTENER_PREFETCH", "0", &["`AMQP_RABBIT_LISTENER_PREFETCH`: expected at least 1"]);
+    refused("AMQP_RABBIT_TEMPLATE_DELAY_LADDER", "amq.delay", &["`AMQP_RABBIT_TEMPLATE_DELAY_LADDER`", "`amq.`"]);
     refused("AMQP_URL", "orders:s3cret@rabbit", &["`AMQP_URL`: expected a URL"]);
 }
 

@@ -83,6 +83,7 @@ fn every_own_key_reaches_its_setting() {
         .reply_timeout(secs(6))
         .max_pending(100)
         .max_pending_bytes(1_000_000)
+        .delay_ladder("billing.delay")
         .send_retry(RetryPolicy::attempts(2))
         .listener(listener)
         .named_listener("slow-jobs", ListenerSettings::default().prefetch(1).timeout(secs(3600)));

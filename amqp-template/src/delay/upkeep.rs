@@ -1,8 +1,8 @@
 //! Keeps the ladder whole while a sender runs.
 //!
 //! An `expires` policy deletes a quorum queue that nobody reads, with its messages. Declaring or publishing does not
-//! count as use; a `basic.get` does, but hands over a message. So levels are read regularly only once such a policy
-//! has shown itself, by deleting the ladder's unused queue. Two early reads make sure that this queue is the first to go.
+//! count as use; a `basic.get` does, but hands over a message. So levels are read seldom, until a short policy shows
+//! itself by deleting the ladder's unused queue. Two early reads make sure that this queue is the first to go.
 
 use std::{convert::Infallible, sync::atomic::Ordering, time::Duration};
 
@@ -18,11 +18,13 @@ use super::{
 use crate::{History, LOWEST_LIMIT};
 
 const ROUND: Duration = Duration::from_secs(2);
-/// The rounds in which the levels are read in any case. RabbitMQ looks for expired queues every 5 s, so it takes the
+/// The first rounds in which the levels are read. RabbitMQ looks for expired queues every 5 s, so it takes the
 /// second to be sure of the order. The first is for a policy that is shorter than that.
 const EARLY_READS: [u64; 2] = [1, 4];
-/// How often bindings are renewed, and levels counted.
+/// How often bindings are renewed and levels read, for a policy that is set later.
 const ROUNDS_BETWEEN_RENEWALS: u64 = 15;
+/// How often to look for levels that other instances have added. RabbitMQ logs each look as an error.
+const ROUNDS_BETWEEN_COUNTS: u64 = 300;
 
 struct Upkeep<'a> {
     relay: &'a Relay,
@@ -50,7 +52,9 @@ pub(super) async fn keep_up(relay: &Relay) -> Infallible {
         if relay.has_seen_early.swap(false, Ordering::Relaxed) {
             ladder.repair().await;
         }
-        if round % ROUNDS_BETWEEN_RENEWALS == 0 {
+        let rounds_between_counts =
+            if upkeep.has_expiry_policy { ROUNDS_BETWEEN_RENEWALS } else { ROUNDS_BETWEEN_COUNTS };
+        if round.is_multiple_of(rounds_between_counts) {
             upkeep.levels = None;
         }
         round += 1;
@@ -73,7 +77,8 @@ impl Upkeep<'_> {
         if !self.has_expiry_policy {
             self.has_expiry_policy = !self.has_queue(&layout.unused()).await?;
         }
-        if !self.has_expiry_policy && !EARLY_READS.contains(&round) {
+        let is_read_anyway = EARLY_READS.contains(&round) || round.is_multiple_of(ROUNDS_BETWEEN_RENEWALS);
+        if !self.has_expiry_policy && !is_read_anyway {
             return Ok(());
         }
         let levels = self.count_levels().await?.max(self.ladder.levels());

@@ -32,6 +32,7 @@ amqp-rabbit:
     reply-timeout: 6s
     max-pending: 100
     max-pending-bytes: 1000000
+    delay-ladder: billing.delay
     retry:
       attempts: 2
   listener:

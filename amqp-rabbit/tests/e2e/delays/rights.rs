@@ -36,10 +36,8 @@ async fn a_retry_comes_back_for_a_user_who_may_not_use_the_default_exchange(rabb
 async fn a_service_with_a_ladder_of_its_own_needs_no_right_on_another(rabbit: Rabbit) -> Result<()> {
     rabbit.admin().declare(fanout("due")).await?;
     let own = r"^shop\.delay\.";
-    let mut config =
-        rabbit.user("shop", Permissions::none().configure(own).write(or_due(own)).read(own)).await.config();
-    config.template.delay_ladder = "shop.delay".into();
-    let shop = RabbitTemplate::connect(config).await?;
+    let user = rabbit.user("shop", Permissions::none().configure(own).write(or_due(own)).read(own)).await;
+    let shop = RabbitTemplate::connect(user.config().delay_ladder("shop.delay")).await?;
     for (exchange, key) in [("due", ""), ("", "due")] {
         shop.convert_and_send(exchange, key, &1).delay(SHORT).await?;
         assert_eq!(next(&rabbit.template(), "due").await?.properties.headers, Table::new());
