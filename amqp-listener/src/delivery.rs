@@ -25,6 +25,8 @@ pub(crate) struct Job {
     pub(crate) defect: OnceLock<HandlerError>,
     /// Jobs with the same key run one at a time, in order.
     pub(crate) key: Option<u64>,
+    /// It passes waiting jobs with a lower one. It is zero on a queue that has no priorities.
+    pub(crate) priority: u8,
     /// Set if it has been held in crashes, so that no other job is to run beside it.
     pub(crate) suspect: Option<Arc<Suspect>>,
     /// When it arrived. It is a time of the listener's clock.

@@ -27,6 +27,8 @@ pub(super) struct Backlog {
     pub(super) holds: usize,
     pub(super) concurrency: u16,
     pub(super) dispatching: bool,
+    /// No handler runs before the app's start has succeeded.
+    pub(super) has_dispatched: bool,
     pub(super) breaker: Breaker,
     pub(super) limiter: Option<Limiter>,
     pub(super) retries: Retries,
@@ -54,6 +56,7 @@ impl Backlog {
             holds: 0,
             concurrency: plan.concurrency,
             dispatching: false,
+            has_dispatched: false,
             breaker: Breaker::new(plan.breaker),
             limiter: plan.rate.map(|rate| Limiter::new(rate.limit)),
             retries: Retries::default(),
@@ -72,10 +75,19 @@ impl Backlog {
             Some(Entry::Occupied(mut behind)) => behind.get_mut().push_back(job),
             Some(Entry::Vacant(key)) => {
                 key.insert(VecDeque::new());
-                self.ready.push_back(job);
+                self.make_ready(job);
             }
-            None => self.ready.push_back(job),
+            None => self.make_ready(job),
         }
+    }
+
+    /// The broker's priorities cannot act on what it has already sent, so they are applied once more.
+    fn make_ready(&mut self, job: Job) {
+        if job.priority == 0 {
+            return self.ready.push_back(job);
+        }
+        let place = self.ready.partition_point(|other| other.priority >= job.priority);
+        self.ready.insert(place, job);
     }
 
     /// Whether no job waits or runs. A job can outlast the settlement of its delivery.
@@ -85,11 +97,16 @@ impl Backlog {
 
     /// Whether a handler that becomes free has nothing to take.
     pub(super) fn is_starved(&self) -> bool {
-        self.ready.is_empty() && !self.is_suspect_next()
+        self.ready.is_empty() && self.next_suspect().is_none()
     }
 
-    fn is_suspect_next(&self) -> bool {
-        self.suspects.front().and_then(|job| job.suspect.as_ref()).is_some_and(|suspect| suspect.is_next())
+    /// The place of the suspect whose turn it is. One that cannot go back gets its turn even in a pause or a stop.
+    pub(super) fn next_suspect(&self) -> Option<usize> {
+        let mut suspects = self.suspects.iter().flat_map(|job| &job.suspect);
+        if self.dispatching {
+            return suspects.next()?.is_next().then_some(0);
+        }
+        suspects.position(|suspect| suspect.cannot_go_back && self.has_dispatched)
     }
 
     /// Whether a handler is free, and has nothing to take.
@@ -111,14 +128,17 @@ impl Backlog {
 
     /// Moves the jobs of one handler call into `jobs`. The caller then owes a [`Self::finish`].
     pub(super) fn take(&mut self, jobs: &mut Vec<Job>) -> Result<(), Wait> {
-        let is_suspect_next = self.is_suspect_next();
-        let count = self.next_call(is_suspect_next)?;
+        let suspect = self.next_suspect();
+        let count = self.next_call(suspect.is_some())?;
         if let Some(limiter) = &mut self.limiter {
             limiter.count(count, self.clock.now());
         }
-        self.is_suspect_running = is_suspect_next;
-        let source = if self.is_suspect_running { &mut self.suspects } else { &mut self.ready };
-        jobs.extend(source.drain(..count).inspect(|job| self.bytes -= job.weight()));
+        self.is_suspect_running = suspect.is_some();
+        let taken = match suspect {
+            Some(place) => self.suspects.drain(place..=place),
+            None => self.ready.drain(..count),
+        };
+        jobs.extend(taken.inspect(|job| self.bytes -= job.weight()));
         self.running += 1;
         Ok(())
     }
@@ -131,13 +151,13 @@ impl Backlog {
     }
 
     fn next_call_at_any_rate(&self, is_suspect_next: bool) -> Result<usize, Wait> {
-        if !self.dispatching || self.holds > 0 || self.is_suspect_running || self.running >= self.concurrency {
+        if self.holds > 0 || self.is_suspect_running || self.running >= self.concurrency {
             return Err(Wait::ForChange);
         }
         if is_suspect_next {
             return if self.running == 0 { Ok(1) } else { Err(Wait::ForChange) };
         }
-        let first = self.ready.front().ok_or(Wait::ForChange)?;
+        let first = self.ready.front().filter(|_| self.dispatching).ok_or(Wait::ForChange)?;
         let (count, pause) = match (self.breaker.pause(), self.batch) {
             (Some(_), _) if self.running > 0 => return Err(Wait::ForChange),
             (Some(pause), _) => (1, pause),
@@ -154,7 +174,7 @@ impl Backlog {
             return None;
         }
         let mut pauses = Vec::from_iter(self.retries.pauses());
-        match self.next_call(self.is_suspect_next()) {
+        match self.next_call(self.next_suspect().is_some()) {
             Ok(_) => return None,
             Err(Wait::For(pause)) => pauses.push(pause),
             Err(Wait::ForChange) => {}
@@ -191,7 +211,7 @@ impl Backlog {
                 if self.batch.is_none() {
                     next.ready_since = self.clock.now();
                 }
-                self.ready.push_back(next);
+                self.make_ready(next);
             }
             None => drop(self.keys.remove(&key)),
         }
@@ -218,7 +238,7 @@ impl Backlog {
     /// How long a job of one channel has waited for a free handler.
     pub(super) fn longest_wait(&self, ledger: &Ledger) -> Duration {
         // Those that wait for the rest of the app to start say nothing of the handlers.
-        let oldest = self.ready.iter().find(|job| job.receipt.belongs_to(ledger)).filter(|_| self.dispatching);
-        oldest.map_or(Duration::ZERO, |job| self.clock.now() - job.ready_since)
+        let waiting = self.ready.iter().filter(|job| self.dispatching && job.receipt.belongs_to(ledger));
+        waiting.map(|job| job.ready_since).min().map_or(Duration::ZERO, |since| self.clock.now() - since)
     }
 }

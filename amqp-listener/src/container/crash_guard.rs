@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use amqp_template::{RabbitTemplate, SharedParts, is_renewal_refused};
+use amqp_core::BrokerError;
+use amqp_template::{History, RabbitTemplate, SharedParts, is_renewal_refused};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::{
@@ -31,21 +32,21 @@ pub(crate) struct CrashGuard {
 
 #[derive(Default)]
 struct Suspects {
-    /// The numbers of those that are held, in the order that they came.
+    /// The numbers of those that are held. The lowest runs next.
     held: BTreeSet<u64>,
     next_number: u64,
-    /// Since when the first has been running with no other arriving.
-    running_since: Option<Instant>,
 }
 
 /// Marks the delivery of a message that has been held in crashes, for as long as a listener has it.
 pub(crate) struct Suspect {
     guard: Arc<CrashGuard>,
     pub(super) number: u64,
+    /// It could not be renewed, so a return may be its last.
+    pub(super) cannot_go_back: bool,
 }
 
 impl Suspect {
-    /// The suspects of an app run one at a time, in the order that they came.
+    /// The suspects of an app run one at a time.
     pub(super) fn is_next(&self) -> bool {
         self.guard.suspects.lock().held.first() == Some(&self.number)
     }
@@ -53,18 +54,12 @@ impl Suspect {
     /// Call it before the handler. Suspects that are still on their way would get a strike for this one's crash.
     pub(super) async fn prepare_to_run(&self) {
         self.guard.catch_up().await;
-        self.guard.suspects.lock().running_since = Some(Instant::now());
     }
 }
 
 impl Drop for Suspect {
     fn drop(&mut self) {
-        let mut suspects = self.guard.suspects.lock();
-        if suspects.held.first() == Some(&self.number) {
-            suspects.running_since = None;
-        }
-        suspects.held.remove(&self.number);
-        drop(suspects);
+        self.guard.suspects.lock().held.remove(&self.number);
         self.guard.listeners().iter().for_each(|listener| listener.wake_all_workers());
     }
 }
@@ -99,21 +94,18 @@ impl CrashGuard {
         self.listeners.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn new_suspect(self: &Arc<Self>) -> Arc<Suspect> {
+    pub(super) fn new_suspect(self: &Arc<Self>, history: History, cannot_go_back: bool) -> Arc<Suspect> {
         let mut suspects = self.suspects.lock();
-        let number = suspects.next_number;
+        // Messages that make way together keep their order, so those behind the culprit would never get their turn.
+        let runs_in_reverse = history.made_way % 2 == 1;
+        let number = if runs_in_reverse { u64::MAX - suspects.next_number } else { suspects.next_number };
         suspects.next_number += 1;
         suspects.held.insert(number);
-        suspects.running_since = suspects.running_since.map(|_| Instant::now());
-        Arc::new(Suspect { guard: self.clone(), number })
+        Arc::new(Suspect { guard: self.clone(), number, cannot_go_back })
     }
 
-    /// One that has been running for a while does not count. It is likely a long job, and for as long as that ran,
-    /// the real culprit would be sent on to crash the other instances.
     pub(super) fn holds_a_suspect(&self) -> bool {
-        let suspects = self.suspects.lock();
-        let is_long_job = suspects.running_since.is_some_and(|time| time.elapsed() > LONGEST_WAIT);
-        !suspects.held.is_empty() && !is_long_job
+        !self.suspects.lock().held.is_empty()
     }
 
     pub(super) fn hold_all(&self) -> Hold {
@@ -142,12 +134,25 @@ impl CrashGuard {
         });
     }
 
-    /// It asks once. `false` if the broker does not tell in good time, as during an alarm.
-    pub(super) async fn is_renewal_refused(&self, template: &RabbitTemplate) -> bool {
+    /// Whether the user lacks the right, or the broker takes no message now.
+    pub(super) async fn cannot_renew(&self, template: &RabbitTemplate) -> bool {
         let ask = async || {
-            template.connections().publishing().obstacle().is_none()
-                && timeout(LONGEST_WAIT, is_renewal_refused(template)).await.unwrap_or(false)
+            tokio::select! {
+                biased;
+                _ = timeout(LONGEST_WAIT, blocked(template)) => Err(()),
+                is_refused = is_renewal_refused(template) => Ok(is_refused),
+            }
         };
-        *self.is_renewal_refused.get_or_init(ask).await
+        self.is_renewal_refused.get_or_try_init(ask).await != Ok(&false)
+    }
+}
+
+/// Waits for an alarm. The broker tells of one only once something is sent.
+pub(super) async fn blocked(template: &RabbitTemplate) -> BrokerError {
+    loop {
+        if let Some(blocked @ BrokerError::Blocked(_)) = template.connections().publishing().obstacle() {
+            return blocked;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -12,8 +12,9 @@ use tokio::time::Instant;
 use super::{returns::Arrival, session::Packed};
 use crate::{Delivery, HandlerError, delivery::Job, listener::Plan};
 
-pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Job>) {
+pub(super) fn admit(plan: &Plan, packed: Packed, highest_priority: u8, now: Instant, jobs: &mut Vec<Job>) {
     let Packed { incoming: Incoming { mut message, info, readable }, arrival, suspect, receipt, .. } = packed;
+    let priority = message.properties.priority.unwrap_or(0).min(highest_priority);
     let mut add = |message, info, original, receipt, defect: Option<HandlerError>| {
         let defect = defect.map(OnceLock::from).unwrap_or_default();
         let mut job = Job {
@@ -22,6 +23,7 @@ pub(super) fn admit(plan: &Plan, packed: Packed, now: Instant, jobs: &mut Vec<Jo
             original,
             defect,
             key: None,
+            priority,
             suspect: suspect.clone(),
             arrived: now,
             ready_since: now,

@@ -104,7 +104,10 @@ impl Container {
             let (work, pulse) = (worker::work(self.clone()), tasks.pulse.clone());
             tasks.workers.spawn_on(work.map(|()| drop(pulse)), &self.plan.runtime);
         }
-        self.backlog.lock().dispatching = true;
+        let mut backlog = self.backlog.lock();
+        backlog.dispatching = true;
+        backlog.has_dispatched = true;
+        drop(backlog);
         self.wake_all_workers();
     }
 

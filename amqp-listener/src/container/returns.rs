@@ -13,6 +13,8 @@ use tokio::time::Instant;
 
 /// A message is parked at this many strikes. Each stands for two crashes.
 pub(super) const MOST_STRIKES: u32 = 3;
+/// Making way wipes out a return, so the culprit would never be found if it could do that without end.
+const MOST_MADE_WAY: u32 = 4;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -23,9 +25,8 @@ pub(super) enum Arrival {
     Run,
     /// With no other handler of the listener running, so that a crash can be put down to it.
     RunAlone,
-    Renew {
-        strikes: u32,
-    },
+    /// The copy is to have this history.
+    Renew(History),
     Park,
 }
 
@@ -33,13 +34,16 @@ impl Arrival {
     /// `is_explained`: this listener has lost a channel, so a return need not mean a crash.
     /// `another_is_alone`: a message that is to run alone is held already.
     pub(super) fn judge(history: History, is_explained: bool, another_is_alone: impl FnOnce() -> bool) -> Self {
-        let History { returns, strikes, .. } = history;
+        let History { returns, strikes, made_way, .. } = history;
         match (returns, strikes) {
-            (2.., _) => Self::Renew { strikes: strikes.saturating_add(u32::from(!is_explained)) },
+            (2.., _) if is_explained => Self::Renew(history),
+            (2.., _) => Self::Renew(History { strikes: strikes.saturating_add(1), made_way: 0, ..history }),
             (_, 0) => Self::Run,
             (_, MOST_STRIKES..) => Self::Park,
             // If the other one crashed the process, this one would get a strike for it.
-            (1, _) if another_is_alone() => Self::Renew { strikes },
+            (1, _) if made_way < MOST_MADE_WAY && another_is_alone() => {
+                Self::Renew(History { made_way: made_way + 1, ..history })
+            }
             _ => Self::RunAlone,
         }
     }
@@ -144,29 +148,34 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_message_that_crashes_every_process_is_parked_before_its_count_can_matter() {
+    fn crashes_until_parked(another_is_alone: bool) -> u32 {
         let mut history = History::default();
         let mut crashes = 0;
         loop {
-            match Arrival::judge(history, false, || false) {
+            match Arrival::judge(history, false, || another_is_alone) {
                 Arrival::Run | Arrival::RunAlone => {
                     crashes += 1;
                     history.returns += 1;
                 }
-                Arrival::Renew { strikes } => history = History { strikes, ..History::default() },
-                Arrival::Park => break,
+                Arrival::Renew(copy) => history = History { returns: 0, ..copy },
+                Arrival::Park => return crashes,
             }
-            assert!(history.returns < LOWEST_LIMIT);
+            assert!(history.returns < LOWEST_LIMIT && crashes < 100);
         }
-        assert_eq!(crashes, 6);
+    }
+
+    #[test]
+    fn a_message_that_crashes_every_process_is_parked_before_its_count_can_matter() {
+        assert_eq!(crashes_until_parked(false), 6);
+        assert_eq!(crashes_until_parked(true), 14);
     }
 
     #[test]
     fn neither_a_lost_channel_nor_a_neighbour_earns_a_strike() {
         let history = |returns| History { returns, strikes: 1, ..History::default() };
-        assert_eq!(Arrival::judge(history(2), true, || false), Arrival::Renew { strikes: 1 });
-        assert_eq!(Arrival::judge(history(1), false, || true), Arrival::Renew { strikes: 1 });
+        assert_eq!(Arrival::judge(history(2), true, || false), Arrival::Renew(history(2)));
+        let made_way = History { made_way: 1, ..history(1) };
+        assert_eq!(Arrival::judge(history(1), false, || true), Arrival::Renew(made_way));
     }
 
     #[test]

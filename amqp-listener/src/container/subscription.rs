@@ -67,12 +67,12 @@ impl Subscription {
         arguments
     }
 
-    /// With `outranks_standbys`, its priority is one above that of the listener's other instances.
-    pub(super) async fn consume(&self, channel: &Channel, outranks_standbys: bool) -> Result<Consumer, BrokerError> {
+    /// Its priority is `rank` above that of the listener's other consumers.
+    pub(super) async fn consume(&self, channel: &Channel, rank: i64) -> Result<Consumer, BrokerError> {
         let mut arguments = self.arguments();
-        if outranks_standbys {
+        if rank != 0 {
             let priority = arguments.get("x-priority").and_then(Value::as_i64).unwrap_or(0);
-            arguments.insert("x-priority", priority.saturating_add(1));
+            arguments.insert("x-priority", priority.saturating_add(rank));
         }
         let arguments = encode_table(&arguments).map_err(BrokerError::Invalid)?;
         let options = ConsumeOptions { no_ack: false, exclusive: self.container.plan.exclusive, arguments };

@@ -11,6 +11,8 @@ use tokio::time::Instant;
 const WORK_AHEAD: Duration = Duration::from_millis(200);
 /// Each finished job allows this many more deliveries, so that one quick job is not taken for proof.
 const DELIVERIES_PER_JOB_SEEN: f64 = 16.0;
+/// A window grows by this much at most, or else doubles. On a slow link it then stops filling while it is still light.
+const BYTES_PER_STEP: f64 = (1 << 20) as f64;
 /// The most that a window should weigh, and that unpacked jobs may.
 pub(super) const BYTE_BUDGET: usize = 64 << 20;
 /// No number of deliveries that are set aside takes a listener past this.
@@ -98,11 +100,14 @@ pub(super) struct Window {
     pub(super) size: u16,
     /// It is as wide as was asked for, without proof that the handlers keep up.
     is_eager: bool,
+    /// Each new consumer starts narrow, until a message shows that more is safe.
+    looks_first: bool,
     /// Jobs wait behind their keys, so the handlers' pace does not show that it is too wide.
     is_keyed: bool,
     /// The handlers were too slow once, when they had done this many jobs.
     overdue_at: Option<u64>,
     /// The size of a delivery, and its number of jobs. Each follows a larger value at once, and a smaller one slowly.
+    /// The size is zero until a delivery has come.
     bytes: f64,
     jobs: f64,
     /// The latest delivery had been returned. It may be what crashed the last process, so no more is put at risk.
@@ -118,9 +123,10 @@ impl Window {
         Self {
             size: 1,
             is_eager: false,
+            looks_first: true,
             is_keyed,
             overdue_at: None,
-            bytes: 1.0,
+            bytes: 0.0,
             jobs: 1.0,
             has_suspect: false,
             cannot_renew: false,
@@ -129,24 +135,23 @@ impl Window {
         }
     }
 
-    /// Chooses the size for a new channel, whose first deliveries may be suspects.
-    pub(super) fn open(&mut self, bounds: Bounds, is_eager: bool) -> u16 {
+    /// Chooses the size for a new channel.
+    pub(super) fn open(&mut self, bounds: Bounds, is_eager: bool, looks_first: bool) -> u16 {
         self.is_eager = is_eager && self.overdue_at.is_none();
-        self.size = self.first_size(bounds);
+        self.looks_first = looks_first;
+        self.size = self.restart(bounds);
         self.size
     }
 
-    /// Keeps even an eager window small until a message has come that was never returned.
-    pub(super) fn look_first(&mut self, bounds: Bounds) -> u16 {
-        self.has_suspect = true;
-        self.size = self.allowed(bounds).least;
-        self.size
-    }
-
-    /// The size for a consumer that starts after deliveries have gone back.
-    pub(super) fn first_size(&self, bounds: Bounds) -> u16 {
+    /// The size for a consumer whose first messages may be large, or may have been returned.
+    pub(super) fn restart(&mut self, bounds: Bounds) -> u16 {
+        self.has_suspect = self.looks_first;
         let bounds = self.allowed(bounds);
-        if self.is_eager { bounds.most } else { bounds.least }
+        if self.is_eager && !self.looks_first { bounds.most } else { bounds.least }
+    }
+
+    pub(super) fn has_seen_a_message(&self) -> bool {
+        self.bytes > 0.0
     }
 
     pub(super) fn resized(&mut self, size: u16) {
@@ -202,7 +207,8 @@ impl Window {
         }
         self.stalled_since = None;
 
-        let fitting = if self.is_eager { bounds.most } else { self.fitting_size(load, bounds) };
+        let is_wide = self.is_eager && !(self.has_suspect && self.size < bounds.least);
+        let fitting = if is_wide { bounds.most } else { self.fitting_size(load, bounds) };
         // Sizes vary, so a window is cut for its bytes only when it is well over the budget.
         let is_too_heavy = self.size / 2 >= bounds.most;
         let is_too_wide = self.size > load.bounds.most || is_too_heavy;
@@ -224,7 +230,8 @@ impl Window {
         if self.cannot_renew {
             return Bounds { concurrency, least: 1, most: 1 };
         }
-        let within_budget = (BYTE_BUDGET as f64 / self.bytes) as u16;
+        let is_looking = self.looks_first && !self.has_seen_a_message();
+        let within_budget = if is_looking { 0 } else { (BYTE_BUDGET as f64 / self.bytes) as u16 };
         let most = within_budget.max(concurrency).min(most);
         Bounds { concurrency, least: least.min(most), most }
     }
@@ -235,7 +242,9 @@ impl Window {
         let jobs_ahead = jobs_ahead.min(jobs_seen * DELIVERIES_PER_JOB_SEEN);
         // Rounded up from a tenth: a job of up to 2 s still gains by having the next one at hand.
         let spare = (jobs_ahead / self.jobs + 0.9) as u16;
-        bounds.least.saturating_add(spare).min(bounds.most)
+        let step = self.size.max((BYTES_PER_STEP / self.bytes) as u16);
+        let after_one_step = self.size.max(bounds.least).saturating_add(step);
+        bounds.least.saturating_add(spare).min(after_one_step).min(bounds.most)
     }
 
     fn unblocking_size(&self, load: &Load, bounds: Bounds) -> Option<u16> {
@@ -259,7 +268,7 @@ mod tests {
 
     fn opened(bounds: Bounds, is_eager: bool) -> Window {
         let mut window = Window::new(false);
-        window.open(bounds, is_eager);
+        window.open(bounds, is_eager, false);
         window
     }
 
@@ -313,6 +322,29 @@ mod tests {
         let mut window = opened(DEFAULT, false);
         window.note_jobs(10_000);
         assert_eq!(review(&mut window, 10_000, MS / 100), Change::Fit(3));
+    }
+
+    #[test]
+    fn one_that_looks_first_takes_one_message_for_each_handler_until_it_has_seen_a_new_one() {
+        let bounds = Bounds { concurrency: 2, least: 200, most: 400 };
+        let mut window = Window::new(false);
+        assert_eq!(window.open(bounds, true, true), 2);
+        let mut after_delivery = |bytes, was_returned| {
+            window.note_delivery(bytes, was_returned);
+            window.review(&Load { bounds, ..load(&window, 0, MS) }, Instant::now())
+        };
+        assert_eq!(after_delivery(10, true), Change::Bound(200));
+        assert_eq!(after_delivery(10, false), Change::Bound(400));
+        assert_eq!(after_delivery(16 << 20, false), Change::Bound(4));
+    }
+
+    #[test]
+    fn it_grows_in_small_steps_where_messages_are_large() {
+        let mut window = opened(DEFAULT, false);
+        window.note_delivery(1 << 18, false);
+        assert_eq!(review(&mut window, 100, Duration::ZERO), Change::Fit(5));
+        window.size = 5;
+        assert_eq!(review(&mut window, 100, Duration::ZERO), Change::Fit(10));
     }
 
     #[test]

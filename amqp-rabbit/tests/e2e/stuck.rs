@@ -126,6 +126,29 @@ async fn an_urgent_message_waits_behind_no_prefetched_slow_one(rabbit: Rabbit) -
 }
 
 #[rabbit_test]
+async fn an_urgent_message_passes_those_that_a_wide_window_holds(rabbit: Rabbit) -> anyhow::Result<()> {
+    let queues = [
+        ("own", QueueBuilder::durable("own").max_priority(5), 999),
+        ("foreign", QueueBuilder::durable("foreign").max_priority(5), 999),
+        ("plain", QueueBuilder::durable("plain").classic(), 1),
+    ];
+    for (name, queue, expected) in queues {
+        rabbit.admin().declare(queue.clone()).await?;
+        let (listener, mut puppet) = loose_puppet();
+        let listener = if name == "foreign" { listener.queues(name) } else { listener.declare_queue(queue) };
+        let app = start(&rabbit, listener.prefetch(50)).await?;
+        send_to(&rabbit, name, 0..30).await;
+        let slow = puppet.next().await;
+        until_in_flight(&app, 30).await;
+        rabbit.template().convert_and_send("", name, &999).priority(5).await?;
+        until_in_flight(&app, 31).await;
+        drop(slow);
+        assert_eq!(puppet.pass(1).await, [expected], "{name}");
+    }
+    Ok(())
+}
+
+#[rabbit_test]
 async fn a_cancelled_add_listener_leaves_its_id_free(rabbit: Rabbit) -> anyhow::Result<()> {
     let app = app(&rabbit).start().await?;
     for polls in 1..=6 {

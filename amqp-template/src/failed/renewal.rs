@@ -22,6 +22,7 @@ const ROUTING_KEY: &str = "routing-key";
 const ATTEMPT: &str = "attempt";
 const STRIKES: &str = "strikes";
 const REQUEUES: &str = "requeues";
+const MADE_WAY: &str = "made-way";
 /// The id of the scan that made the copy, if one did.
 const SCAN: &str = "scan";
 
@@ -34,6 +35,8 @@ pub struct History {
     pub strikes: u32,
     /// How often handlers had requeued it when it was last renewed.
     pub requeues: u32,
+    /// How often it was renewed since its last strike, only to keep it apart from another message with strikes.
+    pub made_way: u32,
     /// Whether it is a renewed copy.
     pub is_renewed: bool,
 }
@@ -49,6 +52,7 @@ impl History {
             returns: returns.unwrap_or(0),
             strikes: record.and_then(|record| count(record, STRIKES)).unwrap_or(0),
             requeues: record.and_then(|record| count(record, REQUEUES)).unwrap_or(0),
+            made_way: record.and_then(|record| count(record, MADE_WAY)).unwrap_or(0),
             is_renewed: record.is_some(),
         }
     }
@@ -76,6 +80,7 @@ pub(super) async fn send_renewal(
     record.insert(ATTEMPT, i64::from(info.attempt));
     record.insert(STRIKES, i64::from(history.strikes));
     record.insert(REQUEUES, i64::from(history.requeues));
+    record.insert(MADE_WAY, i64::from(history.made_way));
     record.extend(scan.map(|id| (SCAN, id)));
 
     let mut copy = uncounted_copy(message);

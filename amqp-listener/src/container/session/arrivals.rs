@@ -45,12 +45,12 @@ impl Session {
         self.admit(deliveries, subscription).await;
     }
 
-    fn take_those_to_renew(&mut self) -> Vec<(Packed, u32)> {
+    fn take_those_to_renew(&mut self) -> Vec<(Packed, History)> {
         let mut to_renew = Vec::new();
-        if self.packed.iter().any(|packed| matches!(packed.arrival, Arrival::Renew { .. })) {
+        if self.packed.iter().any(|packed| matches!(packed.arrival, Arrival::Renew(_))) {
             for packed in std::mem::take(&mut self.packed) {
                 match packed.arrival {
-                    Arrival::Renew { strikes } => to_renew.push((packed, strikes)),
+                    Arrival::Renew(copy) => to_renew.push((packed, copy)),
                     _ => self.packed.push_back(packed),
                 }
             }
@@ -96,7 +96,7 @@ impl Session {
             guard.catch_up_before_they_run(&self.container);
         }
         let arrival = Arrival::judge(history, subscription.has_lost_channel, || guard.holds_a_suspect());
-        let suspect = (arrival == Arrival::RunAlone).then(|| guard.new_suspect());
+        let suspect = (arrival == Arrival::RunAlone).then(|| guard.new_suspect(history, false));
         self.packed.push_back(Packed { incoming, history, arrival, suspect, receipt: self.ledger.receive(tag) });
     }
 
@@ -113,7 +113,7 @@ impl Session {
             && let Some(packed) = self.packed.pop_front()
         {
             let before = jobs.len();
-            intake::admit(plan, packed, now, &mut jobs);
+            intake::admit(plan, packed, self.facts.highest_priority(), now, &mut jobs);
             subscription.window.note_jobs(jobs.len() - before);
             room = room.saturating_sub(jobs[before..].iter().map(Job::weight).sum());
         }

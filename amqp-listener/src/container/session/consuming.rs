@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::{
     Session, StreamCursor,
     ack_timer::{self, AckTimer},
+    await_deliveries,
     resizing::Next,
 };
 use crate::container::{
@@ -35,7 +36,13 @@ impl Session {
                     self.sit_out_pause(subscription).await?;
                     continue;
                 }
-                _ => return Ok(()),
+                _ => {
+                    self.prepare_to_halt(subscription).await?;
+                    if *phase.borrow() != Phase::Running {
+                        return Ok(());
+                    }
+                    continue;
+                }
             }
             if review_at <= Instant::now() {
                 review_at = deadline(self.review_period());
@@ -67,7 +74,7 @@ impl Session {
             let now = Instant::now();
             let load = self.load(subscription);
             let mut change = subscription.window.review(&load, now);
-            if self.can_resize(change, load.is_full) {
+            if self.can_resize(change, load.is_full, subscription.window.size) {
                 let before = (self.consumer_first_tag, self.facts.single_active);
                 if Box::pin(self.resize(change, subscription)).await? == Next::Drain {
                     return Ok(Next::Drain);
@@ -163,7 +170,10 @@ impl Session {
             return Ok(());
         }
         self.write_settlements();
-        let counts = self.await_deliveries().await?;
+        if self.container.crash_guard.holds_a_suspect() {
+            self.take_in_all(subscription).await?;
+        }
+        let counts = await_deliveries(&self.channel, &self.queue).await?;
         self.admit_arrived(subscription).await;
 
         // A stream keeps the messages that have been read.
@@ -173,14 +183,6 @@ impl Session {
         self.update_probe(is_queue_empty, may_take_more);
         waiting.into_iter().for_each(|answer| _ = answer.send(self.probe));
         Ok(())
-    }
-
-    /// Counts the queue. When this returns, all that the queue had sent by then has arrived.
-    pub(super) async fn await_deliveries(&self) -> Result<amqp_transport::QueueCounts, BrokerError> {
-        let counts = self.channel.count_queue(&self.queue).await?;
-        // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
-        self.channel.count_queue(&self.queue).await?;
-        Ok(counts)
     }
 
     fn update_probe(&mut self, is_queue_empty: bool, may_take_more: bool) {

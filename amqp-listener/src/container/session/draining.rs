@@ -6,7 +6,7 @@ use amqp_core::BrokerError;
 use amqp_transport::Settlement;
 use tokio::time::Instant;
 
-use super::{Session, arrivals::arrived, giving_back::ReturnBy};
+use super::{Session, await_deliveries, giving_back::ReturnBy};
 use crate::{
     container::{
         Phase,
@@ -94,6 +94,11 @@ impl Session {
                 biased;
                 () = self.ledger.inbox.changed.notified() => {}
                 _ = phase.changed() => {}
+                // It is to go back, so its body need not be kept until then.
+                Ok(Some(delivery)) = self.consumer.next(), if !can_resume => {
+                    self.receive(delivery, subscription);
+                    self.release_arrived(subscription);
+                }
                 reason = self.channel.ended() => return Err(reason),
             }
         }
@@ -182,7 +187,7 @@ impl Session {
         self.container.enqueue(waiting);
         self.admit(Vec::new(), subscription).await;
         if !has_consumer {
-            let size = subscription.window.first_size(self.container.bounds());
+            let size = subscription.window.restart(self.container.bounds());
             self.consume_again(size, subscription).await?;
         }
         Ok(())
@@ -196,7 +201,7 @@ impl Session {
         subscription: &mut Subscription,
     ) -> Result<(), BrokerError> {
         if has_consumer && self.facts.may_be_quorum() {
-            self.await_deliveries().await?;
+            await_deliveries(&self.channel, &self.queue).await?;
         }
         drop(waiting);
         self.release_arrived(subscription);
@@ -212,15 +217,7 @@ impl Session {
         self.write_settlements();
 
         if self.written.may_be_held_back && self.facts.may_be_quorum() {
-            // A consume is answered by the queue itself, and the channel sends on all that it has held back by then.
-            let barrier = self.new_consumer(1, subscription).await?;
-            let mut old = std::mem::replace(&mut self.consumer, barrier);
-            self.cancel().await?;
-            // The ledger has to know every delivery, or a multiple ack could cover one that nobody has read.
-            let mut deliveries = arrived(&mut self.consumer);
-            deliveries.extend(arrived(&mut old));
-            deliveries.sort_by_key(|delivery| delivery.tag);
-            deliveries.into_iter().for_each(|delivery| self.receive(delivery, subscription));
+            self.await_queue(subscription).await?;
             self.release_arrived(subscription);
             self.settle_all(ReturnBy::Close).await;
             self.channel.close().await?;

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use amqp_core::{BrokerError, wire::Incoming};
-use amqp_template::{History, LOWEST_LIMIT, SendError, SharedParts, renew};
+use amqp_core::wire::Incoming;
+use amqp_template::{Event, FailedMessage, History, LOWEST_LIMIT, SendError, renew};
 use amqp_transport::Settlement;
 use futures::future::join_all;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{Session, arrivals::Packed};
 use crate::container::{
+    crash_guard::blocked,
     returns::{Arrival, Departure, MOST_STRIKES, Return},
     subscription::Subscription,
 };
@@ -83,26 +84,28 @@ impl Session {
         (it, None)
     }
 
-    /// Replaces deliveries with copies that have these strikes. One that cannot be replaced has to run after all.
-    pub(super) async fn renew_arrivals(&mut self, arrivals: Vec<(Packed, u32)>, subscription: &mut Subscription) {
+    /// Replaces deliveries with copies that have these histories. One that cannot be replaced has to run after all.
+    pub(super) async fn renew_arrivals(&mut self, arrivals: Vec<(Packed, History)>, subscription: &mut Subscription) {
         // A crash would return them once more, so no handler starts until they are safe.
         let container = self.container.clone();
         let _held = container.crash_guard.hold_all();
-        let renewals = arrivals.iter().map(|(packed, strikes)| {
-            self.renew(packed.incoming.clone(), History { strikes: *strikes, ..packed.history })
-        });
+        let renewals = arrivals.iter().map(|(packed, copy)| self.renew(packed.incoming.clone(), *copy));
         let renewals = join_all(renewals).await;
         self.log_renewals(renewals.iter().flatten().count());
 
-        for ((mut packed, strikes), renewal) in arrivals.into_iter().zip(renewals) {
+        for ((mut packed, copy), renewal) in arrivals.into_iter().zip(renewals) {
             let Err(failure) = renewal else {
                 packed.receipt.settle(Settlement::Ack);
                 continue;
             };
             // A parking queue can take what a full queue cannot, and running it might be the end of it.
-            let is_last_chance = packed.history.returns >= LOWEST_LIMIT && matches!(failure, NotRenewed::QueueIsFull);
-            packed.arrival = if is_last_chance || strikes >= MOST_STRIKES { Arrival::Park } else { Arrival::RunAlone };
-            packed.suspect = (packed.arrival == Arrival::RunAlone).then(|| container.crash_guard.new_suspect());
+            let is_at_limit = packed.history.returns >= LOWEST_LIMIT && matches!(failure, NotRenewed::QueueIsFull);
+            if is_at_limit && self.park_at_limit(packed.incoming.clone()).await {
+                packed.receipt.settle(Settlement::Ack);
+                continue;
+            }
+            packed.arrival = if copy.strikes >= MOST_STRIKES { Arrival::Park } else { Arrival::RunAlone };
+            packed.suspect = Some(container.crash_guard.new_suspect(packed.history, true));
             self.packed.push_back(packed);
             subscription.note_failed_renewal(failure.to_string());
         }
@@ -111,11 +114,13 @@ impl Session {
 
     async fn renew(&self, incoming: Incoming, history: History) -> Result<(), NotRenewed> {
         let template = &self.container.plan.template;
-        // Only consuming can end an alarm, so nothing waits for one.
-        if let Some(blocked @ BrokerError::Blocked(_)) = template.connections().publishing().obstacle() {
-            return Err(NotRenewed::Other(blocked.to_string()));
-        }
-        match tokio::time::timeout(LONGEST_RENEWAL, renew(template, incoming, history)).await {
+        let renewed = tokio::select! {
+            biased;
+            // Only consuming can end an alarm, so nothing waits for one.
+            alarm = blocked(template) => return Err(NotRenewed::Other(alarm.to_string())),
+            renewed = timeout(LONGEST_RENEWAL, renew(template, incoming, history)) => renewed,
+        };
+        match renewed {
             Ok(Ok(())) => Ok(()),
             Ok(Err(SendError::Nacked { .. })) => Err(NotRenewed::QueueIsFull),
             Ok(Err(SendError::Refused { code: 403, .. })) => {
@@ -124,6 +129,23 @@ impl Session {
             Ok(Err(error)) => Err(NotRenewed::Other(error.to_string())),
             Err(_) => Err(NotRenewed::Other(format!("the copy had no confirm within {LONGEST_RENEWAL:?}"))),
         }
+    }
+
+    /// Returns whether it has. The recoverer is not asked, since it may discard, and this message has not failed.
+    async fn park_at_limit(&self, Incoming { message, info, .. }: Incoming) -> bool {
+        let reason = "it has gone back to its queue three times, so the delivery limit could drop it, and the queue is \
+                      full, so no copy could take its place. Replay it once the queue has room";
+        let plan = &self.container.plan;
+        let failed = FailedMessage::new(message, info, reason);
+        let is_parked = matches!(timeout(LONGEST_RENEWAL, failed.park(&plan.template)).await, Ok(Ok(())));
+        if is_parked {
+            let (listener, queue) = (plan.id.clone(), self.queue.to_string());
+            let message_id = failed.message.properties.message_id;
+            tracing::warn!(listener, queue, message_id, reason, "parked a message that has not failed");
+            self.container.meters.parked.increment(1);
+            self.container.emit(Event::Parked { listener, queue, message_id, reason: reason.into() });
+        }
+        is_parked
     }
 
     fn log_renewals(&self, messages: usize) {

@@ -5,6 +5,7 @@ mod arrivals;
 mod consuming;
 mod draining;
 mod giving_back;
+mod halting;
 mod pausing;
 mod queue_facts;
 mod resizing;
@@ -18,13 +19,13 @@ use std::{
 
 use amqp_core::{BrokerError, Refusal, connection::QueueType};
 use amqp_template::SharedParts;
-use amqp_transport::{Channel, Connection, Consumer, Settlement};
+use amqp_transport::{Channel, Connection, Consumer, QueueCounts, Settlement};
 pub(super) use arrivals::Packed;
 use draining::Drained;
 use futures::FutureExt;
 use queue_facts::QueueFacts;
 use stream_cursor::StreamCursor;
-use tokio::time::Instant;
+use tokio::{task::JoinSet, time::Instant};
 
 use super::{Container, Probe, ledger::Ledger, returns::Returns, subscription::Subscription};
 use crate::listener::STREAM_OFFSET;
@@ -51,6 +52,8 @@ pub(super) struct Session {
     consumer: Consumer,
     /// Lower tags belong to earlier consumers, and use none of this one's credit.
     consumer_first_tag: u64,
+    /// When a settlement or a new consumer last let the queue send more.
+    last_credit: Instant,
     facts: QueueFacts,
     round_trip: Duration,
     ledger: Ledger,
@@ -76,6 +79,8 @@ pub(super) struct Session {
     /// This session's share of the listener's count: `in_flight` less `leaving`.
     reported: usize,
     probe: Probe,
+    /// They run what cannot go back, once the listener's own workers have stopped.
+    late_workers: JoinSet<()>,
 }
 
 impl Prepared {
@@ -83,44 +88,25 @@ impl Prepared {
         let container = subscription.container.clone();
         let (plan, connections) = (&container.plan, container.plan.template.connections());
         let connection = connections.consuming().connected().await?;
-        let declared = connections.declared_queue(subscription.queue());
-        let mut facts = declared.as_ref().map(QueueFacts::declared).unwrap_or_default();
-        if plan.exclusive {
-            facts.queue_type = Some(connections.queue_type(subscription.queue()).await?);
-            if !facts.is(QueueType::Classic) {
-                let reason = "only a classic queue can have an exclusive consumer, and this one would let a second \
-                              instance in. Declare the queue with single_active_consumer() instead";
-                return Err(BrokerError::Invalid(reason.into()));
-            }
-        } else if subscription.arguments().contains_key(STREAM_OFFSET) {
-            facts.queue_type = Some(QueueType::Stream);
-        }
+        let mut facts = QueueFacts::learn(subscription, &connection).await?;
+        let is_eager = facts.wants_wide_window(plan);
+        // Looking takes a second consumer. It is left out where that is costly, or the user's width risks no returns.
+        let looks_first = !facts.would_give_way(plan) && (facts.may_be_quorum() || !is_eager);
 
-        if facts.single_active == Some(true) {
+        let may_take_several = !looks_first || container.bounds().least > 1;
+        let may_get_returned = facts.may_be_quorum() && !subscription.has_had_new_message;
+        if may_take_several && may_get_returned && container.crash_guard.cannot_renew(&plan.template).await {
             facts.note_type(connections.queue_type(subscription.queue()).await?, &connection);
-        }
-        let channel = connection.channel().await?;
-        let mut starts_wide = facts.needs_wide_start(plan);
-        let mut looks_first = false;
-        if starts_wide && facts.may_be_quorum() && channel.count_queue(subscription.queue()).await?.messages > 0 {
-            // What waits may have been returned before, and a wide window would put all of it at risk again.
-            facts.note_type(connections.queue_type(subscription.queue()).await?, &connection);
-            looks_first = facts.may_be_quorum() && (facts.single_active != Some(true) || facts.has_ranked_standbys);
-        }
-        let takes_several = starts_wide || container.bounds().least > 1;
-        if takes_several && facts.may_be_quorum() && container.crash_guard.is_renewal_refused(&plan.template).await {
-            facts.queue_type = Some(connections.queue_type(subscription.queue()).await?);
-            // Nothing could make up for a return, and the first messages may have had some.
-            starts_wide &= !facts.may_be_quorum();
-            if facts.may_be_quorum() && !subscription.has_had_new_message {
+            if facts.may_be_quorum() {
                 subscription.window.note_failed_renewal();
             }
         }
-
-        let mut prefetch = subscription.window.open(container.bounds(), starts_wide);
-        if looks_first {
-            prefetch = subscription.window.look_first(container.bounds());
+        if facts.would_give_way(plan) && !facts.may_be_quorum() && !facts.may_vanish() && !plan.has_own_prefetch() {
+            weigh_backlog(subscription, &connection).await?;
         }
+
+        let channel = connection.channel().await?;
+        let prefetch = subscription.window.open(container.bounds(), is_eager, looks_first);
         let asked_at = Instant::now();
         channel.set_prefetch(prefetch).await?;
         Ok(Self { connection, channel, facts, round_trip: asked_at.elapsed().min(LONGEST_ROUND_TRIP) })
@@ -138,7 +124,7 @@ impl Prepared {
             Ok(is_unknown && channel.count_queue(queue).await?.consumers == 0)
         };
         let (consumer, looks_like_stream) =
-            futures::future::try_join(subscription.consume(&channel, false), looks_like_stream).await?;
+            futures::future::try_join(subscription.consume(&channel, 0), looks_like_stream).await?;
         if looks_like_stream {
             facts.queue_type = Some(container.plan.template.connections().queue_type(queue).await?);
         }
@@ -159,6 +145,7 @@ impl Prepared {
             channel,
             consumer,
             consumer_first_tag: 0,
+            last_credit: Instant::now(),
             facts,
             round_trip,
             packed: VecDeque::new(),
@@ -174,8 +161,39 @@ impl Prepared {
             leaving: 0,
             reported: 0,
             probe: Probe::new(Instant::now()),
+            late_workers: JoinSet::new(),
         })
     }
+}
+
+/// Shows the window a classic queue's first message, which goes back to its place.
+async fn weigh_backlog(subscription: &mut Subscription, connection: &Connection) -> Result<(), BrokerError> {
+    /// So few fit in memory at the broker's usual size limit.
+    const FEW: u32 = 16;
+    if subscription.window.has_seen_a_message() {
+        return Ok(());
+    }
+    let channel = connection.channel().await?;
+    let counts = channel.count_queue(subscription.queue()).await?;
+    if counts.messages > FEW && counts.consumers == 0 {
+        // A get would be simpler, but could take the message from another instance that is just starting.
+        channel.set_prefetch(1).await?;
+        let mut consumer = subscription.consume(&channel, 0).await?;
+        await_deliveries(&channel, subscription.queue()).await?;
+        if let Some(first) = consumer.try_next() {
+            subscription.window.note_delivery(first.body.len(), false);
+        }
+        channel.close().await?;
+    }
+    Ok(())
+}
+
+/// Counts a queue. When this returns, all that the queue had sent by then has arrived.
+async fn await_deliveries(channel: &Channel, queue: &str) -> Result<QueueCounts, BrokerError> {
+    let counts = channel.count_queue(queue).await?;
+    // RabbitMQ's answer can overtake deliveries that the queue sent before it. The next answer cannot.
+    channel.count_queue(queue).await?;
+    Ok(counts)
 }
 
 impl Session {
@@ -257,6 +275,7 @@ impl Session {
         }
         self.probe.has_given_back |= frames.each.iter().any(|(_, settlement)| *settlement != Settlement::Ack);
         self.written.count(&frames);
+        self.last_credit = Instant::now();
         self.channel.settle_many(frames.each, frames.ack_through);
         self.count_in_flight();
         true

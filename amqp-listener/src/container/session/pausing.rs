@@ -5,7 +5,7 @@
 
 use amqp_core::BrokerError;
 
-use super::{Session, giving_back::ReturnBy};
+use super::{Session, await_deliveries, giving_back::ReturnBy};
 use crate::container::{
     Phase,
     subscription::{Status, Subscription},
@@ -35,7 +35,7 @@ impl Session {
         }
 
         self.channel.commit().await?;
-        self.await_deliveries().await?;
+        await_deliveries(&self.channel, &self.queue).await?;
         self.receive_arrived(subscription);
         // A new message may have come just before those that were handed back.
         self.packed.make_contiguous().sort_by_key(|packed| !packed.incoming.info.redelivered);

@@ -1,10 +1,13 @@
 //! What a session knows of its queue. It knows little of one that another app has declared.
 
-use amqp_core::{Queue, Value, connection::QueueType};
-use amqp_template::LOWEST_LIMIT;
+use amqp_core::{BrokerError, Queue, Value, connection::QueueType};
+use amqp_template::{LOWEST_LIMIT, SharedParts};
 use amqp_transport::Connection;
 
-use crate::listener::Plan;
+use crate::{
+    container::subscription::Subscription,
+    listener::{Plan, STREAM_OFFSET},
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct QueueFacts {
@@ -18,13 +21,35 @@ pub(super) struct QueueFacts {
     pub(super) has_ranked_standbys: bool,
     /// The delivery limit, if the app has declared both that and a dead-letter exchange.
     pub(super) most_requeues: Option<u32>,
+    /// The highest priority that a classic queue tells apart, if the app has declared it.
+    max_priority: Option<u8>,
 }
 
 impl QueueFacts {
-    pub(super) fn declared(queue: &Queue) -> Self {
-        let limit = queue.arguments.get("x-delivery-limit").and_then(|limit| limit.as_i64()?.try_into().ok());
+    /// Asks the broker for the queue's type only where the first window depends on it.
+    pub(super) async fn learn(subscription: &Subscription, connection: &Connection) -> Result<Self, BrokerError> {
+        let (plan, queue) = (&subscription.container.plan, subscription.queue());
+        let connections = plan.template.connections();
+        let mut facts = connections.declared_queue(queue).as_ref().map(Self::declared).unwrap_or_default();
+        if !plan.exclusive && subscription.arguments().contains_key(STREAM_OFFSET) {
+            facts.queue_type = Some(QueueType::Stream);
+        } else if facts.single_active == Some(true) || facts.wants_wide_window(plan) {
+            facts.note_type(connections.queue_type(queue).await?, connection);
+        }
+        if plan.exclusive && !facts.is(QueueType::Classic) {
+            let reason = "only a classic queue can have an exclusive consumer, and this one would let a second \
+                          instance in. Declare the queue with single_active_consumer() instead";
+            return Err(BrokerError::Invalid(reason.into()));
+        }
+        Ok(facts)
+    }
+
+    fn declared(queue: &Queue) -> Self {
+        let number = |name| queue.arguments.get(name).and_then(Value::as_i64);
+        let limit = number("x-delivery-limit").and_then(|limit| limit.try_into().ok());
         Self {
             has_ranked_standbys: false,
+            max_priority: Some(number("x-max-priority").and_then(|max| max.try_into().ok()).unwrap_or(0)),
             most_requeues: queue.dead_letter_exchange().and(limit),
             queue_type: QueueType::declared(queue),
             auto_delete: Some(queue.auto_delete),
@@ -55,16 +80,24 @@ impl QueueFacts {
         self.auto_delete != Some(false) && self.queue_type.is_none_or(|queue_type| queue_type == QueueType::Classic)
     }
 
-    /// Whether to start with the widest window: where the user has asked for it, or a new consumer would cost more than
-    /// the deliveries that may have to go back.
-    pub(super) fn needs_wide_start(&self, plan: &Plan) -> bool {
-        let cannot_change_window = self.single_active == Some(true) && !self.has_ranked_standbys;
-        let is_classic_single_active = self.single_active == Some(true) && self.is(QueueType::Classic);
-        plan.has_own_prefetch()
-            || plan.acks_first
-            || plan.exclusive
-            || is_classic_single_active
-            // One slow key can fill any smaller window, and is then in the way of changing it.
-            || (plan.key_of.is_some() && cannot_change_window)
+    /// A queue that another app has declared is taken to have priorities, since its senders set them.
+    pub(super) fn highest_priority(&self) -> u8 {
+        match self.queue_type {
+            Some(QueueType::Stream) => 0,
+            Some(QueueType::Quorum) => u8::MAX,
+            _ => self.max_priority.unwrap_or(u8::MAX),
+        }
+    }
+
+    /// Whether replacing the consumer would put another instance in charge.
+    pub(super) fn would_give_way(&self, plan: &Plan) -> bool {
+        plan.exclusive || (self.single_active == Some(true) && !self.has_ranked_standbys)
+    }
+
+    /// Where the user has asked for the widest window, or a new consumer would cost more than what may have to go back.
+    pub(super) fn wants_wide_window(&self, plan: &Plan) -> bool {
+        // One slow key can fill any smaller window, and is then in the way of changing it.
+        let is_worth_the_returns = !self.may_be_quorum() || plan.key_of.is_some() || plan.exclusive;
+        plan.has_own_prefetch() || plan.acks_first || (self.would_give_way(plan) && is_worth_the_returns)
     }
 }

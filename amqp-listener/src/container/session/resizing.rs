@@ -7,7 +7,7 @@ use amqp_transport::Consumer;
 use futures::future::try_join;
 use tokio::time::Instant;
 
-use super::{Session, StreamCursor, arrivals::arrived};
+use super::{Session, StreamCursor, arrivals::arrived, await_deliveries};
 use crate::container::{crash_guard::Hold, subscription::Subscription, window::Change};
 
 /// The time between two changes that only fit the window, unless it is still growing.
@@ -40,7 +40,8 @@ impl Session {
         if self.would_give_way() && !self.has_no_work_left() {
             let can_reopen = self.can_close_channel() && !subscription.window.cannot_renew();
             // A new channel waits for the slowest handler, and returns all that waits. Only these are worth that.
-            let is_needed = subscription.window.size < self.container.concurrency() || !self.packed.is_empty();
+            let is_too_narrow = subscription.window.size < size.min(self.container.bounds().least);
+            let is_needed = is_too_narrow || !self.packed.is_empty();
             if matches!(change, Change::Bound(_)) && is_needed && can_reopen {
                 self.must_hand_back = true;
                 return Ok(Next::Drain);
@@ -76,10 +77,14 @@ impl Session {
 
     /// Whether a change can be made now. The old consumer of a full window gets nothing more, so nothing can overtake
     /// or be overtaken. Only a change of bounds does not wait for that, where no order is at stake.
-    pub(super) fn can_resize(&self, change: Change, is_full: bool) -> bool {
+    pub(super) fn can_resize(&self, change: Change, is_full: bool, prefetch: u16) -> bool {
         match change {
             Change::Keep | Change::KeepUntil(_) => false,
             Change::Fit(_) | Change::Unblock(_) => is_full,
+            // More has come than the backlog has room for, and the rest of the window is not to be waited for.
+            Change::Bound(_) if self.would_give_way() && !self.packed.is_empty() => true,
+            // A cancel could overtake deliveries, and more credit is of no use before this is used up.
+            Change::Bound(size) if size > prefetch && self.facts.may_be_quorum() => is_full,
             Change::Bound(_) => is_full || !self.is_ordered() || self.can_cancel_first(),
         }
     }
@@ -101,7 +106,7 @@ impl Session {
             // The new consumer's first deliveries go back too, or they would overtake the rest.
             let _held = Hold::on(vec![self.container.clone()]);
             if self.replace_consumer(size, false, subscription).await? {
-                self.await_deliveries().await?;
+                await_deliveries(&self.channel, &self.queue).await?;
                 self.admit_arrived(subscription).await;
                 self.packed.clear();
                 drop(self.withdraw_unstarted());
@@ -112,9 +117,8 @@ impl Session {
         Ok(Next::Drain)
     }
 
-    /// Whether replacing the consumer would put another instance in charge.
     fn would_give_way(&self) -> bool {
-        self.is_the_active_one() && !self.facts.has_ranked_standbys
+        self.facts.would_give_way(&self.container.plan)
     }
 
     /// An exclusive consumer of a queue that may be deleted with it can have neither a second consumer nor a gap.
@@ -156,7 +160,7 @@ impl Session {
         }
 
         let outranks_standbys = self.facts.single_active == Some(true) && self.facts.has_ranked_standbys;
-        let consume = subscription.consume(&self.channel, outranks_standbys);
+        let consume = subscription.consume(&self.channel, outranks_standbys.into());
         let ((), mut new) = try_join(self.channel.set_prefetch(size), consume).await?;
         let mut deliveries = arrived(&mut new);
         let mut is_safe = self.facts.single_active.is_some();
@@ -192,21 +196,16 @@ impl Session {
         subscription: &mut Subscription,
     ) -> Result<(), BrokerError> {
         subscription.resume_at(self.stream.as_mut().and_then(StreamCursor::rewind));
-        self.consumer = self.new_consumer(size, subscription).await?;
+        ((), self.consumer) = try_join(self.channel.set_prefetch(size), subscription.consume(&self.channel, 0)).await?;
         self.note_resized(size, subscription);
         Ok(())
-    }
-
-    pub(super) async fn new_consumer(&self, size: u16, subscription: &Subscription) -> Result<Consumer, BrokerError> {
-        let ((), consumer) =
-            try_join(self.channel.set_prefetch(size), subscription.consume(&self.channel, false)).await?;
-        Ok(consumer)
     }
 
     fn note_resized(&mut self, size: u16, subscription: &mut Subscription) {
         let from = subscription.window.size;
         tracing::debug!(listener = self.container.plan.id, queue = &*self.queue, from, to = size, "a new prefetch");
         subscription.window.resized(size);
+        self.last_credit = Instant::now();
         self.consumer_first_tag = self.probe.last_tag + 1;
     }
 
@@ -218,7 +217,7 @@ impl Session {
         its_deliveries: &mut Vec<amqp_transport::Delivery>,
     ) -> Result<bool, BrokerError> {
         if its_deliveries.is_empty() {
-            let counts = self.await_deliveries().await?;
+            let counts = await_deliveries(&self.channel, &self.queue).await?;
             its_deliveries.extend(arrived(new));
             if its_deliveries.is_empty() {
                 // A quorum queue does not count standbys. Any queue leaves them idle while messages wait.

@@ -1,4 +1,4 @@
-//! The prefetch follows slow handlers, so that no delivery waits until the broker's ack time-out.
+//! The prefetch follows slow handlers, large messages and slow links.
 
 use amqp_rabbit::{prelude::*, test::*};
 
@@ -110,4 +110,67 @@ async fn a_batch_message_that_handlers_have_begun_is_not_handed_back(rabbit: Rab
     drop(slow);
     assert_eq!(puppet.pass(7).await, Vec::from_iter(2..9));
     finish(&rabbit, app).await
+}
+
+const MIB: usize = 1 << 20;
+/// Of a mebibyte each. A listener should hold about 64 of them.
+const LARGE_COUNT: u32 = 160;
+
+/// Each is its number, followed by spaces.
+async fn send_large(rabbit: &Rabbit, size: usize, count: u32) {
+    for number in 0..count {
+        let mut body = vec![b' '; size];
+        body[..3].copy_from_slice(format!("{number:3}").as_bytes());
+        rabbit.template().send("", WORK, Message::new(body).with_content_type("application/json")).await.unwrap();
+    }
+}
+
+#[rabbit_test]
+async fn listeners_that_cannot_widen_later_still_hold_few_large_messages(rabbit: Rabbit) -> anyhow::Result<()> {
+    let queue = QueueBuilder::durable(WORK).classic().single_active_consumer();
+    rabbit.admin().declare(queue.clone()).await?;
+    send_large(&rabbit, MIB, LARGE_COUNT).await;
+
+    let (listener, mut puppet) = loose_puppet();
+    let listener = listener.declare_queue(queue).concurrency(4).ordered_by(|_: Message| 0);
+    let app = start(&rabbit, listener).await?;
+    let first = puppet.next().await;
+    until(async || handle(&app).health().in_flight >= 60).await;
+    assert!(depth(&rabbit, WORK).await >= LARGE_COUNT - 64);
+    assert_eq!(first.number, 0);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_batch_of_large_messages_is_cut_short(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK)).await?;
+    send_large(&rabbit, MIB, 100).await;
+
+    let (sizes, mut seen) = probe::<usize>();
+    let handler = move |batch: Batch<Message>| {
+        sizes.tell(batch.len());
+        std::future::pending::<()>()
+    };
+    let app = start(&rabbit, Listener::new(handler).queues(WORK)).await?;
+    seen.next().await;
+    until(async || handle(&app).health().in_flight >= 60).await;
+    assert!(depth(&rabbit, WORK).await >= 100 - 65);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn quick_handlers_behind_a_slow_link_keep_the_window_narrow(
+    rabbit: Rabbit,
+    broker: Broker,
+) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK)).await?;
+    send_large(&rabbit, MIB / 10, 100).await;
+    broker.set_link(amqp_broker::Link::default().bytes_per_second(4 * MIB as u64)).await;
+
+    let (calls, mut seen) = probe::<()>();
+    let _app = start(&rabbit, Listener::new(move |_: Message| std::future::ready(calls.tell(()))).queues(WORK)).await?;
+    seen.take(50).await;
+    let widest = broker.consumers().await.iter().map(|consumer| consumer.prefetch).max();
+    assert!(widest <= Some(64), "{widest:?}");
+    Ok(())
 }
