@@ -12,7 +12,7 @@ use amqp_broker::{Event, QueuedMessage, Step};
 use crate::{
     Check, Failure,
     ledger::Ledger,
-    scenario::{Id, MessagePlan, Scenario, Style, Theme},
+    scenario::{Id, MessagePlan, Scenario, Theme},
     world::{REPLIES, World},
 };
 
@@ -81,11 +81,7 @@ impl Evidence<'_> {
 
     /// Only this theme has one listener, and messages that are large enough to matter.
     fn too_much_memory(&self) -> Option<Failure> {
-        // Such a listener has to choose its prefetch before it has seen a message.
-        let queue = &self.scenario.queues[0];
-        let has_fixed_window = queue.style == Style::OrderedByKey && queue.has_single_active_consumer;
-        let starts_wide = queue.style == Style::Batch || has_fixed_window;
-        if self.scenario.setting.theme != Theme::HugeMessages || starts_wide {
+        if self.scenario.setting.theme != Theme::HugeMessages {
             return None;
         }
         let mut held = BTreeSet::new();

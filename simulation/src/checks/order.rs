@@ -44,6 +44,16 @@ impl Evidence<'_> {
             && self.arrivals(message).count() == 1
             && !self.ledger.has_failed(message, &self.scenario.setting)
             && !self.came_back_twice(message)
+            && !self.was_put_first_by_a_cancel(message)
+    }
+
+    /// When the broker cancels a consumer, a busy quorum queue takes back what it has not sent, ahead of all that it has.
+    fn was_put_first_by_a_cancel(&self, message: &MessagePlan) -> bool {
+        let cancel = Fault::CancelConsumers { queue: message.queue };
+        let has_cancel = self.scenario.has_action(|it| matches!(*it, Action::Fault { fault, .. } if fault == cancel));
+        let mut steps = self.journey(message).iter();
+        let first = steps.find(|event| matches!(event.step, Step::Delivered { .. } | Step::Requeued));
+        has_cancel && first.is_some_and(|it| it.step == Step::Requeued && self.ledger.is_disrupted(&(it.at..=it.at)))
     }
 
     /// A quorum queue puts a message that comes back again behind those that have come back once.

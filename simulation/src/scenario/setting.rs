@@ -15,9 +15,9 @@ const THEMES: [(usize, Theme); 10] = [
     (100, Theme::LongJobs),
     (30, Theme::SlowKey),
     (50, Theme::Alarm),
-    (150, Theme::Looking),
+    (146, Theme::Looking),
     (15, Theme::SlowLink),
-    (1, Theme::HugeMessages),
+    (5, Theme::HugeMessages),
 ];
 const DELIVERY_LIMITS: [Option<u32>; 6] = [None, None, Some(3), Some(3), Some(4), Some(10)];
 

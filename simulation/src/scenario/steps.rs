@@ -67,7 +67,13 @@ impl Picker<'_> {
     }
 
     fn restarts(&mut self) {
-        self.backlog(30);
+        let backlog = self.backlog(30);
+        // A job that a shutdown interrupts has to come back ahead of those that waited behind it.
+        if let Some(timeout) = self.scenario.setting.shutdown_timeout {
+            for id in backlog.iter().skip(4).step_by(5) {
+                self.scenario.messages[id.0].takes = timeout * 3;
+            }
+        }
         self.start_instances();
         self.random_steps(20, Duration::from_secs(8), &[(5, Kind::Lifecycle), (1, Kind::Send)]);
     }

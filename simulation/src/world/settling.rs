@@ -185,7 +185,8 @@ impl World {
     }
 
     pub(super) async fn expect_handled(&self, messages: &[Id]) {
-        const LIMIT: Duration = Duration::from_secs(25);
+        /// With the pause before this step, it is still less than the deadline of a copy's send.
+        const LIMIT: Duration = Duration::from_secs(15);
         let waiting = || -> Vec<_> {
             let ledger = self.ledger();
             messages.iter().copied().filter(|&id| !ledger.entry(id).is_handled()).collect()
