@@ -37,6 +37,8 @@ pub(crate) struct Entry {
 
 #[derive(Clone)]
 pub(crate) struct Send {
+    /// When it was built. In a transaction that is before the commit.
+    pub(crate) asked_at: Duration,
     /// From the call to the outcome.
     pub(crate) span: Span,
     /// `None` if it was cancelled, or its process ended.
@@ -132,7 +134,9 @@ impl Ledger {
 
     pub(crate) fn begin_send(&mut self, id: Id, outcome: Option<Outcome>) {
         let now = self.now();
-        self.entries[id.0].send = Some(Send { span: now..=now, outcome });
+        let send = &mut self.entries[id.0].send;
+        let asked_at = send.as_ref().map_or(now, |earlier| earlier.asked_at);
+        *send = Some(Send { asked_at, span: now..=now, outcome });
     }
 
     pub(crate) fn end_send(&mut self, id: Id, result: &Result<(), SendError>) {
@@ -150,7 +154,8 @@ impl Ledger {
         };
         let now = self.now();
         let send = self.entries[id.0].send.as_mut().expect("a send begins before it ends");
-        *send = Send { span: *send.span.start()..=now, outcome: Some(outcome) };
+        send.span = *send.span.start()..=now;
+        send.outcome = Some(outcome);
     }
 
     /// Returns the run's place among those of this message.

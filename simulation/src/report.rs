@@ -53,6 +53,12 @@ pub enum Check {
     ConsumerCount,
     /// Messages arrived or ran out of order.
     OutOfOrder,
+    /// A delayed message arrived before its time.
+    Early,
+    /// A delayed message arrived long after its time, though its sender was running.
+    Late,
+    /// The broker delivered a delayed message and kept a copy, though its sender was running.
+    NeedlessFallback,
     /// A repeat had another id.
     ChangedId,
     /// Two messages had the same id.

@@ -125,6 +125,8 @@ pub struct QueueInfo {
     pub ready_bytes: usize,
     /// Messages that are delivered and not yet settled.
     pub unacked: usize,
+    /// The dead letters that it keeps until a queue takes them, under the strategy `at-least-once`.
+    pub kept_dead_letters: usize,
     /// How many consumers it has.
     pub consumers: usize,
     /// What has happened in it so far.

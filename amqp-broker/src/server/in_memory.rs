@@ -28,6 +28,7 @@ const PEER: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 pub struct InMemoryBroker {
     handle: BrokerHandle,
     arrivals: mpsc::UnboundedSender<DuplexStream>,
+    started: tokio::time::Instant,
 }
 
 impl InMemoryBroker {
@@ -36,6 +37,11 @@ impl InMemoryBroker {
         let (client_end, broker_end) = duplex(PIPE_SIZE);
         _ = self.arrivals.send(broker_end);
         client_end
+    }
+
+    /// The date on its calendar, apart from any `advance`.
+    pub fn date(&self) -> std::time::SystemTime {
+        std::time::UNIX_EPOCH + EPOCH + self.started.elapsed()
     }
 
     pub(crate) fn launch(options: BrokerBuilder, seed: u64) -> io::Result<Self> {
@@ -50,7 +56,7 @@ impl InMemoryBroker {
         tasks.spawn_local(accept(server.clone(), arrived));
         tasks.spawn_local(server.obey(commands));
         spawn_local(async move { tasks.join_next().await.into_iter().for_each(pass_on_panic) });
-        Ok(Self { handle, arrivals })
+        Ok(Self { handle, arrivals, started: tokio::time::Instant::now() })
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Evidence, held_by};
 use crate::{
     Check, Failure,
     ledger::{Ending, Outcome, Span, overlap},
-    scenario::{DeadLetterExchange, Id, MessagePlan, Rights, Style},
+    scenario::{DeadLetterExchange, Id, MessagePlan, Rights, Route, Style},
 };
 
 /// A message that was running in this many crashes is taken for their cause.
@@ -30,6 +30,13 @@ impl Evidence<'_> {
             return None;
         }
 
+        // With no sender to park it, a delayed message with no route is only copied.
+        let has_only_a_copy =
+            message.route == Route::UnboundKey && self.entering_ladder_queue(message, "copies").is_some();
+        if has_only_a_copy || self.was_left_to_a_policy(message) {
+            return None;
+        }
+
         let journey = self.journey(message);
         // A copy that was refused never was the message.
         let last = journey.iter().rfind(|event| !matches!(event.step, Step::Denied { .. }))?;
@@ -48,7 +55,7 @@ impl Evidence<'_> {
     }
 
     pub(super) fn wrongly_parked(&self, message: &MessagePlan) -> Option<Failure> {
-        if self.has_failed(message) {
+        if self.has_failed(message) || message.route == Route::UnboundKey {
             return None;
         }
         let journey = self.journey(message);

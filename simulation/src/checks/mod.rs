@@ -1,5 +1,6 @@
 //! The rules that are checked after a run, on the ledger and on what the broker has recorded.
 
+mod delays;
 mod fate;
 mod order;
 mod repeats;
@@ -13,7 +14,7 @@ use crate::{
     Check, Failure,
     ledger::Ledger,
     scenario::{Id, MessagePlan, Scenario, Theme},
-    world::{REPLIES, World},
+    world::{LADDER, REPLIES, World},
 };
 
 /// The most that one listener may hold.
@@ -31,8 +32,9 @@ impl BrokerRecord {
     pub(crate) async fn read(world: &World) -> Self {
         let broker = &world.broker;
         let mut parked = BTreeSet::new();
-        for queue in &world.scenario.queues {
-            let letters = broker.peek(&queue.parking_queue(), usize::MAX).await.unwrap_or_default();
+        let of_listeners = world.scenario.queues.iter().map(|queue| queue.parking_queue());
+        for queue in of_listeners.chain([format!("{LADDER}dlq")]) {
+            let letters = broker.peek(&queue, usize::MAX).await.unwrap_or_default();
             parked.extend(letters.iter().filter_map(|letter| carrier(&letter.message.properties.message_id)));
         }
         let replies = broker.peek(REPLIES, usize::MAX).await.unwrap_or_default();
@@ -115,6 +117,8 @@ pub(crate) fn check(scenario: &Scenario, ledger: &Ledger, broker: &BrokerRecord)
         failures.extend(evidence.false_outcome(message));
         failures.extend(evidence.needless_send_error(message));
         failures.extend(evidence.late_outcome(message));
+        failures.extend(evidence.mistimed(message));
+        failures.extend(evidence.needless_fallback(message));
         failures.extend(evidence.changed_id(message));
         failures.extend(evidence.looped(message));
     }

@@ -13,7 +13,8 @@ impl Evidence<'_> {
     pub(super) fn sent_out_of_order(&self) -> Option<Failure> {
         for ids in self.calm_sends(|manner| manner != Manner::Packed) {
             let confirmed = ids.iter().filter(|&&id| self.ledger.entry(id).outcome() == Some(Outcome::Confirmed));
-            let arrivals = confirmed.filter_map(|&id| self.arrivals(self.scenario.message(id)).next());
+            let undelayed = confirmed.map(|&id| self.scenario.message(id)).filter(|message| message.delay.is_none());
+            let arrivals = undelayed.filter_map(|message| self.arrivals(message).next());
             if !arrivals.is_sorted_by_key(|arrival| arrival.index) {
                 return Some(Check::OutOfOrder.because(format!("{ids:?} did not arrive in the order of their sends")));
             }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use amqp_broker::Step;
+
 use super::Evidence;
 use crate::{
     Check, Failure,
@@ -15,7 +17,7 @@ const LONGEST_SEND: Duration = Duration::from_secs(31);
 impl Evidence<'_> {
     pub(super) fn false_outcome(&self, message: &MessagePlan) -> Option<Failure> {
         let outcome = self.ledger.entry(message.id).outcome()?;
-        let has_arrived = self.arrivals(message).next().is_some();
+        let has_arrived = self.has_reached_broker(message);
         let is_true = match outcome {
             Outcome::Confirmed => has_arrived,
             Outcome::Unroutable => message.route == Route::UnboundKey,
@@ -24,6 +26,14 @@ impl Evidence<'_> {
         };
         let truth = if has_arrived { "arrived" } else { "did not arrive" };
         (!is_true).then(|| Check::FalseOutcome.because(format!("{} is {outcome:?}, and {truth}", message.id)))
+    }
+
+    /// Whether a queue has taken it: its own, or one of the delay ladder.
+    fn has_reached_broker(&self, message: &MessagePlan) -> bool {
+        match message.delay {
+            None => self.arrivals(message).next().is_some(),
+            Some(_) => self.journey(message).iter().any(|event| event.step == Step::Routed),
+        }
     }
 
     pub(super) fn needless_send_error(&self, message: &MessagePlan) -> Option<Failure> {
@@ -58,7 +68,7 @@ impl Evidence<'_> {
 
     /// A full queue may refuse a part of a commit, so only calm times count.
     pub(super) fn split_transaction(&self) -> Option<Failure> {
-        let has_arrived = |id: &Id| self.arrivals(self.scenario.message(*id)).next().is_some();
+        let has_arrived = |id: &Id| self.has_reached_broker(self.scenario.message(*id));
         let mut commits = self.calm_sends(|manner| manner == Manner::Committed);
         let split = commits.find(|ids| ids.iter().any(has_arrived) && !ids.iter().all(has_arrived))?;
         Some(Check::FalseOutcome.because(format!("only a part of the transaction {split:?} arrived")))

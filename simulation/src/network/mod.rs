@@ -26,6 +26,7 @@ use self::cable::{Cable, Plug};
 #[derive(Debug)]
 pub(crate) struct Process {
     pub(crate) name: String,
+    pub(crate) clock: amqp_rabbit::Clock,
     broker: InMemoryBroker,
     plugs: Mutex<Vec<Weak<Plug>>>,
     /// Connections that stay open at the broker, though nobody is behind them.
@@ -37,6 +38,7 @@ impl Process {
     pub(crate) fn new(name: String, broker: &InMemoryBroker) -> Arc<Self> {
         Arc::new(Self {
             name,
+            clock: amqp_rabbit::Clock::starting_at(broker.date()),
             broker: broker.clone(),
             plugs: Mutex::default(),
             abandoned: Mutex::default(),

@@ -1,5 +1,6 @@
 //! Everything that a seed picks, as plain data. It is complete before the run starts.
 
+mod delays;
 mod dice;
 mod setting;
 mod steps;
@@ -24,6 +25,7 @@ impl Scenario {
         let queues = setting::pick_queues(dice, &setting);
         let mut scenario = Self { setting, queues, messages: Vec::new(), steps: Vec::new() };
         steps::pick_steps(dice, &mut scenario);
+        delays::add_delays(dice, &mut scenario);
         scenario
     }
 
@@ -47,9 +49,12 @@ impl fmt::Display for Scenario {
         for queue in &self.queues {
             writeln!(f, "{queue:?}")?;
         }
-        for MessagePlan { id, queue, key, size, takes, behaviour, route, .. } in &self.messages {
+        for MessagePlan { id, queue, key, size, takes, behaviour, route, delay, .. } in &self.messages {
             let queue = self.queues[*queue].name;
-            writeln!(f, "{id}: for {queue}, {route:?}, key {key}, {size} bytes, takes {takes:?}, {behaviour:?}")?;
+            writeln!(
+                f,
+                "{id}: for {queue}, {route:?}, delay {delay:?}, key {key}, {size} bytes, takes {takes:?}, {behaviour:?}"
+            )?;
         }
         Ok(())
     }
@@ -88,6 +93,7 @@ pub(crate) struct Setting {
     pub(crate) default_queue_type: QueueKind,
     /// Set by a policy on every quorum queue, parking queues included.
     pub(crate) delivery_limit: Option<u32>,
+    pub(crate) ladder_policy: LadderPolicy,
     pub(crate) consumer_timeout: Duration,
     pub(crate) round_trip: Duration,
     /// Zero is no limit.
@@ -101,6 +107,24 @@ pub(crate) struct Setting {
     pub(crate) shutdown_timeout: Option<Duration>,
     /// From the end of a process to the start of the next.
     pub(crate) restart_pause: Duration,
+}
+
+/// What an operator's policy sets on the levels and exits of the delay ladder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LadderPolicy {
+    None,
+    RejectPublish,
+    DeadLetterKey,
+    MessageTtl,
+    DropHead,
+    Expires,
+}
+
+impl LadderPolicy {
+    /// Whether messages are early or lost under it while no sender runs.
+    pub(crate) fn harms_fallback(self) -> bool {
+        !matches!(self, Self::None | Self::RejectPublish)
+    }
 }
 
 /// What the instances' user may do.
@@ -184,6 +208,7 @@ pub(crate) struct MessagePlan {
     pub(crate) carrier: Id,
     pub(crate) queue: usize,
     pub(crate) route: Route,
+    pub(crate) delay: Option<Duration>,
     pub(crate) key: u8,
     pub(crate) size: usize,
     /// How long each run of its handler takes.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use amqp_broker::{Profile, QueueKind};
 
-use super::{DeadLetterExchange, Dice, QueuePlan, Rights, Setting, Style, Theme};
+use super::{DeadLetterExchange, Dice, LadderPolicy, QueuePlan, Rights, Setting, Style, Theme};
 
 /// The last two take far longer to run than the rest.
 const THEMES: [(usize, Theme); 10] = [
@@ -32,6 +32,7 @@ pub(super) fn pick_setting(dice: &mut Dice) -> Setting {
         profiles,
         default_queue_type: if is_quorum_by_default { QueueKind::Quorum } else { QueueKind::Classic },
         delivery_limit: dice.one_of(&DELIVERY_LIMITS),
+        ladder_policy: LadderPolicy::None,
         consumer_timeout: Duration::from_mins(30),
         round_trip: Duration::from_millis(dice.one_of(&[2, 2, 6, 20, 50, 200])),
         bytes_per_second: dice.one_of(&[0, 0, 10_000_000, 1_000_000]),

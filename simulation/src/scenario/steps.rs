@@ -371,6 +371,7 @@ impl Picker<'_> {
             carrier: id,
             queue: self.dice.below(self.scenario.queues.len()),
             route: Route::Routable,
+            delay: None,
             key: self.dice.below(4) as u8,
             size: self.dice.weighted(&[(300, 20), (20, 700), (10, 6000), (1, 140_000)]),
             takes: self.dice.time_up_to(self.slowest_job).max(self.dice.time_up_to(self.slowest_job)),

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long a retry waits in the broker.
-pub(super) const LATER: Duration = Duration::from_secs(2);
+const LATER: Duration = Duration::from_secs(2);
 /// After this many runs any message succeeds, so that a loop ends and is reported as one.
 const MOST_RUNS: usize = 150;
 

@@ -26,7 +26,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub(crate) use self::setup::REPLIES;
+pub(crate) use self::setup::{LADDER, REPLIES};
 use self::{cancel::cancellable, instance::Instance};
 use crate::{
     Check,

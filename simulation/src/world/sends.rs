@@ -46,7 +46,8 @@ impl World {
             Route::UnboundKey => (WORK, "unbound"),
             Route::MissingExchange => ("missing", queue),
         };
-        template.send(exchange, key, Message::new(self.body(id))).message_id(id.to_string())
+        let send = template.send(exchange, key, Message::new(self.body(id))).message_id(id.to_string());
+        send.delay(self.scenario.message(id).delay.unwrap_or_default())
     }
 
     async fn send_one_by_one(&self, template: &RabbitTemplate, ids: &[Id]) {

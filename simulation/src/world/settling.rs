@@ -5,7 +5,7 @@ use std::time::Duration;
 use amqp_rabbit::ListenerState;
 use tokio::time::sleep;
 
-use super::{World, handlers::LATER};
+use super::{LADDER, World};
 use crate::{
     Check,
     checks::held_by,
@@ -17,6 +17,8 @@ use crate::{
 const LONGEST_STANDSTILL: Duration = Duration::from_mins(2);
 /// Later runs of one message are a loop, and no progress.
 const RUNS_THAT_ARE_PROGRESS: usize = 30;
+/// How long the broker takes to offer a refused dead letter again.
+const DEAD_LETTER_RETRY: Duration = Duration::from_mins(3);
 const FIRST_LOOK: Duration = Duration::from_millis(500);
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(10);
 
@@ -69,7 +71,11 @@ impl World {
         let runs = ledger.entries().iter().flat_map(|entry| entry.runs.iter().take(RUNS_THAT_ARE_PROGRESS));
         let run_ends = runs.map(|run| run.ended.map_or(run.began.at + run.takes, |(end, _)| end.at));
         let disruption_ends = ledger.disruptions.iter().map(|span| *span.end());
-        run_ends.chain(disruption_ends).max().unwrap_or_default()
+        let delays = self.scenario.messages.iter().filter_map(|message| {
+            let send = ledger.entry(message.id).send.as_ref()?;
+            Some(*send.span.end() + message.delay?)
+        });
+        run_ends.chain(disruption_ends).chain(delays).max().unwrap_or_default()
     }
 
     fn instances_are_as_wanted(&self) -> Finding {
@@ -130,10 +136,7 @@ impl World {
 
     async fn work_is_done(&self) -> Finding {
         self.instances_are_as_wanted()?;
-        let retries_later = self.scenario.queues.iter().any(|queue| queue.retries_later);
-        if retries_later && self.now() < self.last_progress() + LATER * 10 {
-            return Err("a retry may still wait in the broker".into());
-        }
+        self.ladder_is_empty().await?;
         for queue in &self.scenario.queues {
             if self.messages_in(queue.name).await == 0 {
                 continue;
@@ -148,6 +151,23 @@ impl World {
                 }
             }
             return Err(format!("{} still holds {left:?}", queue.name));
+        }
+        Ok(())
+    }
+
+    async fn ladder_is_empty(&self) -> Finding {
+        let is_waiting_place = |name: &str| {
+            name.strip_prefix(LADDER).is_some_and(|part| part.starts_with("level.") || part.starts_with("exit."))
+        };
+        for queue in self.broker.queues().await {
+            if queue.kept_dead_letters > 0 {
+                sleep(DEAD_LETTER_RETRY).await;
+            }
+            let held =
+                self.broker.queue(&queue.spec.name).await.map_or(0, |it| it.ready + it.unacked + it.kept_dead_letters);
+            if held > 0 && is_waiting_place(&queue.spec.name) {
+                return Err(format!("{} still holds {held}", queue.spec.name));
+            }
         }
         Ok(())
     }

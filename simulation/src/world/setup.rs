@@ -7,7 +7,7 @@ use amqp_rabbit::prelude::*;
 
 use crate::{
     network::Process,
-    scenario::{DeadLetterExchange, QueuePlan, Rights, Scenario},
+    scenario::{DeadLetterExchange, LadderPolicy, QueuePlan, Rights, Scenario},
 };
 
 /// The exchange of the work queues. Each is bound by its name.
@@ -20,6 +20,9 @@ pub(super) const PRICES: &str = "prices";
 pub(super) const SPARE: &str = "spare";
 /// The dead-letter exchange that a policy names.
 const DEAD: &str = "dead";
+
+/// What the names of the delay ladder start with.
+pub(crate) const LADDER: &str = "amqp-rabbit.delay.";
 
 /// The instances' user, and its password.
 pub(super) const SERVICE: &str = "service";
@@ -50,7 +53,26 @@ pub(super) fn broker(scenario: &Scenario) -> BrokerBuilder {
     for queue in scenario.queues.iter().filter(|queue| queue.dead_letter_exchange == DeadLetterExchange::ByPolicy) {
         broker = broker.policy("/", dead_letter_policy(queue, setting.delivery_limit));
     }
+    if let Some(policy) = ladder_policy(setting.ladder_policy, setting.delivery_limit) {
+        broker = broker.policy("/", policy);
+    }
     broker
+}
+
+/// It covers all of the ladder but its parking queue, where an operator's limits would be asked-for losses.
+fn ladder_policy(kind: LadderPolicy, delivery_limit: Option<u32>) -> Option<Policy> {
+    let mut policy = Policy::new("ladder", r"^amqp-rabbit\.delay\.[^d]").apply_to(ApplyTo::Queues).priority(1);
+    if let Some(limit) = delivery_limit {
+        policy = policy.set("delivery-limit", i64::from(limit));
+    }
+    Some(match kind {
+        LadderPolicy::None => return None,
+        LadderPolicy::RejectPublish => policy.set("overflow", "reject-publish"),
+        LadderPolicy::DeadLetterKey => policy.set("dead-letter-exchange", DEAD).set("dead-letter-routing-key", "dead"),
+        LadderPolicy::MessageTtl => policy.set("message-ttl", 7000),
+        LadderPolicy::DropHead => policy.set("max-length", 2).set("overflow", "drop-head"),
+        LadderPolicy::Expires => policy.set("expires", 20_000),
+    })
 }
 
 /// A queue gets only one policy, so this one repeats the limit.
@@ -114,6 +136,7 @@ pub(super) fn queue_topology(plan: &QueuePlan) -> Topology {
 pub(super) fn config(scenario: &Scenario, process: &Arc<Process>) -> RabbitConfig {
     let setting = &scenario.setting;
     let mut config = RabbitConfig::default().connection_name(&process.name).heartbeat(setting.heartbeat);
+    config.clock = process.clock.clone();
     config.connection.dialer = Some(process.clone());
     config.listener.shutdown_timeout = setting.shutdown_timeout;
     if setting.retries_sends {

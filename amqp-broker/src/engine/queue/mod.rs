@@ -137,6 +137,10 @@ pub(crate) trait QueueType {
         0
     }
 
+    fn kept_count(&self) -> usize {
+        0
+    }
+
     /// The dead letters that it keeps until they have arrived, if it does that.
     fn kept_dead_letters(&mut self) -> Option<&mut KeptDeadLetters> {
         None
@@ -226,6 +230,7 @@ impl Queue {
             ready,
             ready_bytes,
             unacked: common.unacked,
+            kept_dead_letters: self.typed.kept_count(),
             consumers: common.consumers.len(),
             counters: common.counters,
         }

@@ -300,6 +300,10 @@ impl QueueType for Quorum {
         Some(micros(if self.is_slow { SLOW_QUORUM_WRITE_TIME } else { QUORUM_WRITE_TIME }))
     }
 
+    fn kept_count(&self) -> usize {
+        self.kept.as_ref().map_or(0, KeptDeadLetters::len)
+    }
+
     fn kept_dead_letters(&mut self) -> Option<&mut KeptDeadLetters> {
         self.kept.as_mut()
     }
