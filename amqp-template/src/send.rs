@@ -58,8 +58,8 @@ impl SendBuilder {
     /// Gives the send its place in the order, without waiting for its outcome.
     ///
     /// It waits only while the window of unconfirmed sends is full, so a loop of these runs at the speed of the broker.
-    /// Its time-out starts now, so on a slow link prefer [`send_all`](RabbitTemplate::send_all). If this is cancelled,
-    /// nothing is sent.
+    /// A delayed send also waits for a connection and its ladder. Its time-out starts now, so on a slow link prefer
+    /// [`send_all`](RabbitTemplate::send_all). If this is cancelled, nothing is sent.
     pub async fn enqueue(self) -> PendingSend {
         self.enqueue_since(None).await
     }

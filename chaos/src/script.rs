@@ -171,12 +171,14 @@ impl Script {
 
     /// The levels of the delay ladder that this script can reach, from the top down.
     pub(crate) fn ladder(&self) -> impl Iterator<Item = String> + use<> {
-        (0..=self.delay_ms.end.div_ceil(10).ilog2()).rev().map(|level| format!("amqp-rabbit.delay.{level:02}"))
+        (0..=self.delay_ms.end.div_ceil(10).ilog2()).rev().map(|level| format!("amqp-rabbit.delay.level.{level:02}"))
     }
 
     /// Every queue that holds unfinished messages, in the order that a message passes them.
     pub(crate) fn waiting_places(&self) -> impl Iterator<Item = String> + use<> {
-        self.ladder().chain(LISTENED_TO.map(String::from))
+        let user = self.login.as_ref().map_or("guest", |(user, _)| user);
+        let exit = format!("amqp-rabbit.delay.exit.{user}");
+        self.ladder().chain([exit]).chain(LISTENED_TO.map(String::from))
     }
 }
 

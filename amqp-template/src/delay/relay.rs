@@ -111,7 +111,7 @@ impl Relay {
     async fn deliver(&self, Waiting { message, label, .. }: &Waiting) -> Result<(), SendError> {
         let is_to_queue = label.route.exchange.is_empty();
         if !is_to_queue || !self.lacks_default_exchange.load(Ordering::Relaxed) {
-            match self.send(&label.route, message, label.mandatory, None).await {
+            match self.send(&label.route, message, label.mandatory).await {
                 Err(SendError::Refused { code: 403, .. }) if is_to_queue => {
                     self.lacks_default_exchange.store(true, Ordering::Relaxed);
                 }
@@ -131,7 +131,7 @@ impl Relay {
         let Ladder { layout, bindings, .. } = &*self.ladder;
         let route = Route { exchange: layout.direct(), routing_key: queue.to_owned() };
         let bind_and_send = async || match bindings.ensure(layout.direct_binding(queue)).await {
-            Ok(()) => self.send(&route, message, true, None).await,
+            Ok(()) => self.send(&route, message, true).await,
             Err(error) if error.refusal() == Some(Refusal::NoQueue) => {
                 Err(SendError::Unroutable(Returned::no_queue(queue, message.clone()).into()))
             }
@@ -162,7 +162,10 @@ impl Relay {
 
     async fn back_off(&self, waiting: &Waiting) -> Settlement {
         count("refused");
-        self.send_round(waiting, || timing::backoff(waiting.label.due, self.now(waiting))).await
+        let wait = timing::backoff(waiting.label.due, self.now(waiting));
+        // The delay may have needed fewer levels. If this fails, so does the send, which is repeated.
+        let _ = self.ladder.build(layout::top_level(wait)).await;
+        self.send_round(waiting, || wait).await
     }
 
     /// Puts the message back into the ladder, however long that takes. Handing it back would release it early.
@@ -179,7 +182,10 @@ impl Relay {
         loop {
             match self.enter(waiting, delay()).await {
                 Ok(()) => return Settlement::Ack,
-                Err(SendError::Refused { code: 404, .. }) => self.ladder.forget(),
+                Err(SendError::Refused { code: 404, .. }) => {
+                    self.ladder.forget();
+                    let _ = self.ladder.build(layout::top_level(delay().min(MAX_DELAY))).await;
+                }
                 Err(error) => tracing::debug!(%error, "the ladder does not take a delayed message back yet"),
             }
             backoff.pause().await;
@@ -195,20 +201,13 @@ impl Relay {
         let ticks = layout::ticks(delay.min(MAX_DELAY));
         let level = ticks.ilog2();
         let route = Route { exchange: self.ladder.layout.level(level), routing_key: label.route.routing_key.clone() };
-        self.ladder.build(level).await.map_err(|error| stopped(error, &route))?;
         let mut message = message.clone();
         label.put_on(&mut message, &self.ladder.layout, ticks);
-        self.send(&route, &message, true, Some(level)).await
+        self.send(&route, &message, true).await
     }
 
     /// Nothing of the template's own is applied: the post-processors have run, and the callbacks have been told.
-    async fn send(
-        &self,
-        route: &Route,
-        message: &Message,
-        mandatory: bool,
-        ladder_level: Option<u32>,
-    ) -> Result<(), SendError> {
+    async fn send(&self, route: &Route, message: &Message, mandatory: bool) -> Result<(), SendError> {
         let Route { exchange, routing_key } = route;
         let publication = wire::encode(exchange, routing_key, message, mandatory);
         let publication = publication.map_err(|cause| Failure::Stopped(cause).at(exchange, routing_key))?;
@@ -216,7 +215,6 @@ impl Relay {
         let timeout = self.ladder.connections.config().template.send_timeout;
         let mut entry = Entry::new(publication, report, deadline(timeout));
         entry.user_id = message.properties.user_id.as_deref().map(Box::from);
-        entry.ladder_level = ladder_level;
         self.publisher.submit(entry).await;
         pending.await
     }

@@ -83,7 +83,7 @@ async fn run(ladder: Arc<Ladder>, events: Events, stage: watch::Sender<Stage>, c
         () = until(&stage, Stage::Wanted) => ladder.has_exit(),
         () = until_exit_is_found(&ladder, events) => true,
     };
-    let relay = Relay::new(ladder.clone(), closing.clone());
+    let relay = Arc::new(Relay::new(ladder.clone(), closing.clone()));
     let serve = async {
         if has_exit {
             consume_until_closing(&relay, &stage, &closing).await;

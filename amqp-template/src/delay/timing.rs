@@ -39,7 +39,7 @@ impl Descent {
 /// How long a message that was due at `due` waits before its next try. It is the wait of a single level.
 pub(super) fn backoff(due: SystemTime, now: SystemTime) -> Duration {
     let overdue = now.duration_since(due).unwrap_or_default();
-    level_wait(top_level((overdue / 2).clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF)))
+    level_wait(top_level(overdue.clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF)))
 }
 
 #[cfg(test)]
@@ -79,6 +79,6 @@ mod tests {
     #[test]
     fn the_backoff_grows_with_the_lateness_up_to_a_cap() {
         let after = |overdue: u64| backoff(at(1000), at(1000 + overdue)).as_millis();
-        assert_eq!([0, 1_000, 10_000, 60_000, 86_400_000].map(after), [320, 320, 2_560, 20_480, 40_960]);
+        assert_eq!([0, 1_000, 10_000, 60_000, 86_400_000].map(after), [320, 640, 5_120, 40_960, 40_960]);
     }
 }

@@ -4,7 +4,11 @@
 //! count as use; a `basic.get` does, but hands over a message. So levels are read seldom, until a short policy shows
 //! itself by deleting the ladder's unused queue. Two early reads make sure that this queue is the first to go.
 
-use std::{convert::Infallible, sync::atomic::Ordering, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use amqp_core::{BrokerError, Refusal, wire::Incoming};
 use amqp_transport::{Channel, Delivery, Settlement};
@@ -27,22 +31,26 @@ const ROUNDS_BETWEEN_RENEWALS: u64 = 15;
 const ROUNDS_BETWEEN_COUNTS: u64 = 300;
 
 struct Upkeep<'a> {
-    relay: &'a Relay,
+    relay: &'a Arc<Relay>,
     ladder: &'a Ladder,
-    channel: Option<Channel>,
+    channel: Option<Arc<Channel>>,
     has_expiry_policy: bool,
     /// How many levels exist. Other instances may have declared more than this one.
     levels: Option<u32>,
 }
 
-pub(super) async fn keep_up(relay: &Relay) -> Infallible {
+pub(super) async fn keep_up(relay: &Arc<Relay>) -> Infallible {
     let ladder = &*relay.ladder;
     let mut upkeep = Upkeep { relay, ladder, channel: None, has_expiry_policy: false, levels: None };
     let mut round = 1;
+    let mut last_connection = None;
     loop {
         tokio::time::sleep(ROUND).await;
-        if ladder.connections.consuming().connected().await.is_err() {
-            continue;
+        let Ok(connection) = ladder.connections.consuming().connected().await else { continue };
+        if last_connection.as_ref() != Some(&connection) {
+            // A broker that has restarted counts the expiry of all its queues from that moment.
+            last_connection = Some(connection);
+            round = 1;
         }
         if let Err(error) = upkeep.keep_from_expiring(round).await {
             tracing::debug!(%error, "cannot read the levels of the delay ladder");
@@ -111,10 +119,10 @@ impl Upkeep<'_> {
         }
     }
 
-    async fn channel(&mut self) -> Result<&Channel, BrokerError> {
+    async fn channel(&mut self) -> Result<&Arc<Channel>, BrokerError> {
         let channel = match self.channel.take() {
             Some(channel) if channel.is_open() => channel,
-            _ => self.ladder.connections.consuming().connected().await?.channel().await?,
+            _ => Arc::new(self.ladder.connections.consuming().connected().await?.channel().await?),
         };
         Ok(self.channel.insert(channel))
     }
@@ -122,15 +130,20 @@ impl Upkeep<'_> {
 
 /// Takes the first message of a level, and puts it back where it was. Before a delivery limit can release it early, it
 /// is sent on for the rest of its delay instead.
-async fn read(relay: &Relay, channel: &Channel, level: &str) -> Result<(), BrokerError> {
+async fn read(relay: &Arc<Relay>, channel: &Arc<Channel>, level: &str) -> Result<(), BrokerError> {
     let Some(delivery) = channel.get(level).await? else { return Ok(()) };
     let tag = delivery.tag;
-    let is_replaced = nears_limit(&delivery)
-        && match Waiting::read(delivery) {
-            Some(waiting) => relay.send_on(&waiting).await.is_ok(),
-            None => false,
-        };
-    channel.settle(tag, if is_replaced { Settlement::Ack } else { Settlement::HandBack });
+    let to_replace = if nears_limit(&delivery) { Waiting::read(delivery) } else { None };
+    let Some(waiting) = to_replace else {
+        channel.settle(tag, Settlement::HandBack);
+        return Ok(());
+    };
+    let (relay, channel) = (relay.clone(), channel.clone());
+    // A slow confirm must not hold up the next reads.
+    tokio::spawn(async move {
+        let sent = relay.send_on(&waiting).await;
+        channel.settle(tag, if sent.is_ok() { Settlement::Ack } else { Settlement::HandBack });
+    });
     Ok(())
 }
 

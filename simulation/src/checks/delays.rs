@@ -5,7 +5,12 @@ use std::time::Duration;
 use amqp_broker::{Event, Step};
 
 use super::Evidence;
-use crate::{Check, Failure, ledger::Outcome, scenario::MessagePlan, world::LADDER};
+use crate::{
+    Check, Failure,
+    ledger::Outcome,
+    scenario::{Action, Fault, LadderPolicy, MessagePlan},
+    world::LADDER,
+};
 
 /// A few round trips of the slowest link, for a send to an exchange that is new to the publisher.
 const MOST_LATENESS: Duration = Duration::from_secs(3);
@@ -51,6 +56,15 @@ impl Evidence<'_> {
         self.scenario.setting.ladder_policy.harms_fallback()
             && self.entering_ladder_queue(message, "copies").is_some()
             && self.was_disrupted_in_ladder(message)
+    }
+
+    /// Whether its level expired while the broker refused the sender's connections.
+    pub(super) fn has_expired_in_outage(&self, last: &Event) -> bool {
+        let is_outage = |action: &Action| matches!(action, Action::Fault { fault: Fault::Outage, .. });
+        self.scenario.setting.ladder_policy == LadderPolicy::Expires
+            && last.queue.as_deref().is_some_and(|queue| queue.starts_with(LADDER))
+            && self.scenario.has_action(is_outage)
+            && self.ledger.is_disrupted(&(last.at..=last.at))
     }
 
     pub(super) fn entering_ladder_queue(&self, message: &MessagePlan, part: &str) -> Option<&Event> {

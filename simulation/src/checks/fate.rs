@@ -40,7 +40,7 @@ impl Evidence<'_> {
         let journey = self.journey(message);
         // A copy that was refused never was the message.
         let last = journey.iter().rfind(|event| !matches!(event.step, Step::Denied { .. }))?;
-        if self.is_unavoidable(message, last) {
+        if self.is_unavoidable(message, last) || self.has_expired_in_outage(last) {
             return None;
         }
         let is_from_parking = last.queue.as_deref().is_some_and(is_parking_queue);

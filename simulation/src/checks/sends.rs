@@ -60,6 +60,10 @@ impl Evidence<'_> {
             Action::Send { manner: Manner::SendAll, messages, .. } if messages.contains(&message.id) => {
                 Some(messages.len())
             }
+            // A delayed send is enqueued only once there is a connection.
+            Action::Send { manner: Manner::Enqueued, messages, .. } if messages.contains(&message.id) => {
+                message.delay.map(|_| messages.len())
+            }
             _ => None,
         });
         (took > LONGEST_SEND * sends_awaited.unwrap_or(1) as u32)

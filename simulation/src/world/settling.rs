@@ -138,6 +138,9 @@ impl World {
         self.instances_are_as_wanted()?;
         self.ladder_is_empty().await?;
         for queue in &self.scenario.queues {
+            if self.broker.queue(&queue.parking_queue()).await.is_some_and(|parking| parking.unacked > 0) {
+                return Err(format!("a look still holds a dead letter of {}", queue.name));
+            }
             if self.messages_in(queue.name).await == 0 {
                 continue;
             }
