@@ -97,7 +97,8 @@ impl CrashGuard {
     pub(super) fn new_suspect(self: &Arc<Self>, history: History, cannot_go_back: bool) -> Arc<Suspect> {
         let mut suspects = self.suspects.lock();
         // Messages that make way together keep their order, so those behind the culprit would never get their turn.
-        let runs_in_reverse = history.made_way % 2 == 1;
+        // One that has been returned has more to lose, and is never put last.
+        let runs_in_reverse = history.made_way % 2 == 1 && history.returns == 0;
         let number = if runs_in_reverse { u64::MAX - suspects.next_number } else { suspects.next_number };
         suspects.next_number += 1;
         suspects.held.insert(number);

@@ -93,7 +93,7 @@ impl Prepared {
         // Looking takes a second consumer. It is left out where that is costly, or the user's width risks no returns.
         let looks_first = !facts.would_give_way(plan) && (facts.may_be_quorum() || !is_eager);
 
-        let may_take_several = !looks_first || container.bounds().least > 1;
+        let may_take_several = is_eager || container.bounds().least > 1;
         let may_get_returned = facts.may_be_quorum() && !subscription.has_had_new_message;
         if may_take_several && may_get_returned && container.crash_guard.cannot_renew(&plan.template).await {
             facts.note_type(connections.queue_type(subscription.queue()).await?, &connection);
