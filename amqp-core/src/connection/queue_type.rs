@@ -1,6 +1,6 @@
 //! Finding out what type a queue has. A declaration need not say: a virtual host can have a default.
 
-use amqp_transport::{Connection, ConsumeOptions, Refusal};
+use amqp_transport::{Connection, ConsumeOptions, Refusal, TopologyCall};
 
 use super::{Connections, open_connection};
 use crate::{BrokerError, Queue, Table, TopologyMode, time::deadline, wire::encode_table};
@@ -59,6 +59,27 @@ impl Connections {
         }
         known.insert(queue.to_owned(), (epoch, found));
         Ok(found)
+    }
+
+    /// Whether the broker shows that a durable queue, which this app has not declared, is not auto-delete.
+    ///
+    /// It asks with a declaration that such a queue refuses, so it takes the right to configure the queue, and the broker
+    /// logs a channel error. Cancelling this has no effect on the queue.
+    pub async fn outlives_its_consumers(&self, connection: &Connection, name: &str) -> bool {
+        let config = self.config();
+        if config.topology_mode != TopologyMode::Declare || refusal_ends_connection(name, &config.connection.vhost) {
+            return false;
+        }
+        let mut channel = connection.topology_channel();
+        // The declaration would make a queue that is missing.
+        if channel.call(TopologyCall::CountQueue(name)).await.is_err() {
+            return false;
+        }
+        let call =
+            TopologyCall::DeclareQueue { name, durable: true, exclusive: false, auto_delete: true, arguments: &[] };
+        let refused = channel.call(call).await.err();
+        let refusal = refused.as_ref().and_then(BrokerError::refusal);
+        matches!(refusal, Some(Refusal::Inequivalent { argument: "auto_delete", .. }))
     }
 
     async fn ask_queue_type(&self, queue: &str) -> Result<(u64, QueueType), BrokerError> {

@@ -41,6 +41,11 @@ impl QueueFacts {
                           instance in. Declare the queue with single_active_consumer() instead";
             return Err(BrokerError::Invalid(reason.into()));
         }
+        // An exclusive consumer has to leave before another can come, so its window depends on this.
+        let is_unsure = plan.exclusive && !plan.has_own_prefetch() && facts.auto_delete.is_none();
+        if is_unsure && connections.outlives_its_consumers(connection, queue).await {
+            facts.auto_delete = Some(false);
+        }
         Ok(facts)
     }
 

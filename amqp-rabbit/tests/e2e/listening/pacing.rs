@@ -112,9 +112,8 @@ async fn a_batch_message_that_handlers_have_begun_is_not_handed_back(rabbit: Rab
     finish(&rabbit, app).await
 }
 
+/// A listener should hold about 64 messages of this size.
 const MIB: usize = 1 << 20;
-/// Of a mebibyte each. A listener should hold about 64 of them.
-const LARGE_COUNT: u32 = 160;
 
 /// Each is its number, followed by spaces.
 async fn send_large(rabbit: &Rabbit, size: usize, count: u32) {
@@ -126,18 +125,46 @@ async fn send_large(rabbit: &Rabbit, size: usize, count: u32) {
 }
 
 #[rabbit_test]
-async fn listeners_that_cannot_widen_later_still_hold_few_large_messages(rabbit: Rabbit) -> anyhow::Result<()> {
+async fn a_listener_that_starts_wide_weighs_the_backlog_first(rabbit: Rabbit) -> anyhow::Result<()> {
     let queue = QueueBuilder::durable(WORK).classic().single_active_consumer();
     rabbit.admin().declare(queue.clone()).await?;
-    send_large(&rabbit, MIB, LARGE_COUNT).await;
+    send_large(&rabbit, MIB, 80).await;
 
     let (listener, mut puppet) = loose_puppet();
-    let listener = listener.declare_queue(queue).concurrency(4).ordered_by(|_: Message| 0);
-    let app = start(&rabbit, listener).await?;
+    let app = start(&rabbit, listener.declare_queue(queue).concurrency(4).ordered_by(|_: Message| 0)).await?;
     let first = puppet.next().await;
     until(async || handle(&app).health().in_flight >= 60).await;
-    assert!(depth(&rabbit, WORK).await >= LARGE_COUNT - 64);
+    assert!(depth(&rabbit, WORK).await >= 80 - 64);
     assert_eq!(first.number, 0);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn an_exclusive_listener_lets_go_of_large_messages_that_come_later(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK).classic()).await?;
+    let (listener, mut puppet) = loose_puppet();
+    let app = start(&rabbit, listener.queues(WORK).exclusive(true).max_wait(HOUR)).await?;
+    send_large(&rabbit, MIB, 80).await;
+
+    let first = puppet.next().await;
+    until_depth(&rabbit, WORK, 0).await;
+    until_in_flight(&app, 1).await;
+    drop(first);
+    let second = puppet.next().await;
+    assert!(second.number == 1 && second.info.redelivered);
+    assert!(depth(&rabbit, WORK).await >= 79 - 64);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn an_exclusive_listener_does_not_take_the_consumer_from_an_auto_delete_queue(
+    rabbit: Rabbit,
+) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK).classic().auto_delete()).await?;
+    send(&rabbit, 0..30).await;
+    let (listener, mut puppet) = loose_puppet();
+    let _app = start(&rabbit, listener.queues(WORK).exclusive(true)).await?;
+    assert_eq!(puppet.pass(30).await, Vec::from_iter(0..30));
     Ok(())
 }
 

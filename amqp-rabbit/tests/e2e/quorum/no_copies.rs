@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use amqp_rabbit::{FailedMessage, Overflow};
+use amqp_rabbit::{FailedMessage, ListenerState, Overflow};
 
 use super::*;
 
@@ -49,19 +49,55 @@ async fn nor_do_restarts_of_a_user_who_may_only_read(rabbit: Rabbit) -> anyhow::
     handle_all_across_restarts(reader.config()).await
 }
 
-#[rabbit_test]
-async fn a_message_that_a_full_queue_would_drop_is_parked_with_that_reason(rabbit: Rabbit) -> anyhow::Result<()> {
-    rabbit.admin().declare(strict_queue().max_length(1).overflow(Overflow::RejectPublish)).await?;
-    send(&rabbit, [0]).await;
-    let reader = rabbit.user("reader", Permissions::none().read("^work$")).await;
+/// Has the first message returned so many times. The user may not renew it.
+async fn interrupt(reader: &TestUser, times: usize) -> anyhow::Result<()> {
     let mut config = reader.config();
     config.listener.shutdown_timeout = Some(MS);
-    for _ in 0..3 {
+    for _ in 0..times {
         let (listener, mut puppet) = loose_puppet();
         let app = RabbitApp::new(config.clone()).listener(listener.queues(WORK)).start().await?;
         let _interrupted = puppet.next().await;
         app.shutdown().await.expect_err("the handler is still running");
     }
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_stop_runs_a_waiting_message_that_has_no_return_to_spare(rabbit: Rabbit) -> anyhow::Result<()> {
+    declare_elsewhere(&rabbit).await;
+    rabbit.admin().declare(QueueBuilder::durable("other")).await?;
+    send(&rabbit, [0]).await;
+    let reader = rabbit.user("reader", Permissions::none().read("^(work|other)$")).await;
+    interrupt(&reader, 2).await?;
+
+    // The message stays with one app until the other's only handler is busy.
+    let ((holder, mut holding), (listener, mut puppet)) = (loose_puppet(), loose_puppet());
+    let mut config = reader.config();
+    config.listener.shutdown_timeout = Some(MS);
+    let holder = RabbitApp::new(config).listener(holder.queues(WORK)).start().await?;
+    let _interrupted = holding.next().await;
+    let app = reader.app().listener(listener.queues([WORK, "other"])).start().await?;
+    send_to(&rabbit, "other", [1]).await;
+    let busy = puppet.next().await;
+    holder.shutdown().await.expect_err("the handler is still running");
+    until_state(&app, ListenerState::Throttled).await;
+
+    let passing = async {
+        until_state(&app, ListenerState::Stopped).await;
+        drop(busy);
+        puppet.pass(1).await
+    };
+    let listener = handle(&app);
+    let (stopped, passed) = tokio::join!(listener.stop(), passing);
+    assert_eq!(passed, [0]);
+    Ok(stopped?)
+}
+
+#[rabbit_test]
+async fn a_message_that_a_full_queue_would_drop_is_parked_with_that_reason(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(strict_queue().max_length(1).overflow(Overflow::RejectPublish)).await?;
+    send(&rabbit, [0]).await;
+    interrupt(&rabbit.user("reader", Permissions::none().read("^work$")).await, 3).await?;
 
     // A quorum queue lets the first send of each channel through, so the app's own copies have to fill it.
     let (listener, _puppet) = loose_puppet();
