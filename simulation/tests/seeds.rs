@@ -12,10 +12,10 @@ fn the_first_seeds_pass_every_check() {
 
 #[test]
 fn seeds_that_once_failed_pass() {
-    let unseen_returns = [68_990, 8_252, 577, 5_122, 98_336];
+    let unseen_returns = [68_990, 8_252, 577, 5_122, 98_336, 17_132, 18_691];
     let crashes =
         [27_183, 90_380, 21_644, 36_836, 43_553, 64_667, 35_370, 17_018, 48_510, 54_343, 19_362, 48_167, 74_956];
-    let others = [93_719, 70_849, 47_145];
+    let others = [93_719, 70_849, 47_145, 15_977, 16_328];
     for seed in [&unseen_returns[..], &crashes, &others].concat() {
         let failures = amqp_simulation::run(seed).failures;
         assert!(failures.is_empty(), "seed {seed}: {}", failures[0]);

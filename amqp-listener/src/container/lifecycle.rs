@@ -100,15 +100,22 @@ impl Container {
         if *self.phase.borrow() != Phase::Running {
             return;
         }
-        for _ in tasks.workers.len()..self.concurrency().into() {
-            let (work, pulse) = (worker::work(self.clone()), tasks.pulse.clone());
-            tasks.workers.spawn_on(work.map(|()| drop(pulse)), &self.plan.runtime);
-        }
+        self.spawn_workers(&mut tasks);
         let mut backlog = self.backlog.lock();
         backlog.dispatching = true;
         backlog.has_dispatched = true;
         drop(backlog);
         self.wake_all_workers();
+    }
+
+    pub(super) fn spawn_workers(self: &Arc<Self>, tasks: &mut Tasks) {
+        if *self.phase.borrow() == Phase::Stopped {
+            return;
+        }
+        for _ in tasks.workers.len()..self.concurrency().into() {
+            let (work, pulse) = (worker::work(self.clone()), tasks.pulse.clone());
+            tasks.workers.spawn_on(work.map(|()| drop(pulse)), &self.plan.runtime);
+        }
     }
 
     pub(crate) fn set_concurrency(self: &Arc<Self>, concurrency: u16) {

@@ -75,8 +75,6 @@ async fn a_key_stays_taken_across_a_reconnect(rabbit: Rabbit, broker: Broker) ->
 
 /// The active listener leaves while a handler runs: by a pause, or else to lower its prefetch.
 async fn hands_over_in_order(rabbit: &Rabbit, queue: QueueBuilder, pauses: bool) -> anyhow::Result<()> {
-    // On a quorum queue, one message comes before the wide window.
-    let held = if queue.clone().build().arguments.contains_key("x-delivery-limit") { 51 } else { 50 };
     let queue = queue.single_active_consumer();
     let ((old, mut first), (new, mut second)) = (loose_puppet(), loose_puppet());
     let old = old.declare_queue(queue.clone()).prefetch(50).max_wait(if pauses { HOUR } else { 60 * MS });
@@ -85,7 +83,7 @@ async fn hands_over_in_order(rabbit: &Rabbit, queue: QueueBuilder, pauses: bool)
     send(rabbit, 1..=60).await;
     let running = first.next().await;
     if pauses {
-        until_in_flight(&old, held).await;
+        until(async || handle(&old).health().in_flight >= 50).await;
         handle(&old).pause().await;
     } else {
         // On the bundled broker, an answer on the listener's connection comes after its deliveries.
@@ -94,7 +92,8 @@ async fn hands_over_in_order(rabbit: &Rabbit, queue: QueueBuilder, pauses: bool)
     }
 
     until_in_flight(&old, 1).await;
-    assert_eq!(depth(rabbit, WORK).await, 60 - held as u32);
+    // Nothing has gone back. Where a listener looks first, one message has come before its window of 50.
+    assert!((9..=10).contains(&depth(rabbit, WORK).await));
     assert!(second.so_far().is_empty(), "both consumers are active");
     drop(running);
     assert_eq!(second.pass(59).await, Vec::from_iter(2..=60));

@@ -16,11 +16,12 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 impl Session {
     pub(super) async fn prepare_to_halt(&mut self, subscription: &mut Subscription) -> Result<(), BrokerError> {
         if self.may_have_unsent(subscription) {
-            await_deliveries(&self.channel, &self.queue).await?;
+            let has_backlog = await_deliveries(&self.channel, &self.queue).await?.messages > 0;
             self.receive_arrived(subscription);
-        }
-        if self.may_have_unsent(subscription) {
-            self.await_queue(subscription).await?;
+            // On an idle queue, the wait could only catch a new message, and might put that out of order.
+            if (has_backlog || self.gets_redeliveries) && self.may_have_unsent(subscription) {
+                self.await_queue(subscription).await?;
+            }
         }
         self.admit_arrived(subscription).await;
         self.start_what_cannot_go_back().await;
@@ -81,7 +82,10 @@ impl Session {
                 return;
             }
             while self.late_workers.try_join_next().is_some() {}
-            if phase == Phase::Stopped && self.late_workers.is_empty() {
+            if phase == Phase::Paused {
+                // It has none if it was paused while it started.
+                container.spawn_workers(&mut container.tasks.lock());
+            } else if self.late_workers.is_empty() {
                 self.late_workers.spawn_on(worker::work(container.clone()), &container.plan.runtime);
             }
             tokio::time::sleep(BETWEEN_LOOKS).await;

@@ -195,7 +195,8 @@ async fn quick_handlers_behind_a_slow_link_keep_the_window_narrow(
     broker.set_link(amqp_broker::Link::default().bytes_per_second(4 * MIB as u64)).await;
 
     let (calls, mut seen) = probe::<()>();
-    let _app = start(&rabbit, Listener::new(move |_: Message| std::future::ready(calls.tell(()))).queues(WORK)).await?;
+    let handler = async |State(calls): State<Tell<()>>| calls.tell(());
+    let _app = start(&rabbit, Listener::new(handler).state(calls).queues(WORK)).await?;
     seen.take(50).await;
     let widest = broker.consumers().await.iter().map(|consumer| consumer.prefetch).max();
     assert!(widest <= Some(64), "{widest:?}");
