@@ -11,6 +11,8 @@ use crate::container::{Phase, subscription::Subscription, worker};
 
 /// Even a busy queue has sent what some credit allows by this time.
 const LONGEST_LAG: Duration = Duration::from_secs(1);
+/// A busy queue takes less than this for one write of its log.
+const USUAL_LAG: Duration = Duration::from_millis(100);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 impl Session {
@@ -18,9 +20,12 @@ impl Session {
         if self.may_have_unsent(subscription) {
             let has_backlog = await_deliveries(&self.channel, &self.queue).await?.messages > 0;
             self.receive_arrived(subscription);
-            // On an idle queue, the wait could only catch a new message, and might put that out of order.
-            if (has_backlog || self.gets_redeliveries) && self.may_have_unsent(subscription) {
+            let may_get_more = self.may_have_unsent(subscription);
+            if may_get_more && has_backlog {
                 self.await_queue(subscription).await?;
+            } else if may_get_more && self.gets_redeliveries {
+                // On an empty queue, the cancel of a second consumer could overtake a new message and reorder it.
+                tokio::time::sleep(USUAL_LAG).await;
             }
         }
         self.admit_arrived(subscription).await;
