@@ -2,6 +2,7 @@
 
 mod check;
 mod dead_letters;
+mod delays;
 mod publish;
 
 use std::{
@@ -74,7 +75,7 @@ fn file(name: &str, contents: impl AsRef<[u8]>) -> String {
 #[rabbit_test]
 async fn help_lists_the_commands_and_the_exit_codes_of_the_manual(broker: Broker) {
     let help = run(&broker.url(), &["--help"]).await;
-    ["check", "publish", "dead-letters", "--json"].iter().for_each(|word| help.says(0, word));
+    ["check", "publish", "dead-letters", "delays", "--json"].iter().for_each(|word| help.says(0, word));
     let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/cli.md")).unwrap();
     for line in help.stdout.split_once("Exit codes:\n").unwrap().1.lines() {
         let (code, meaning) = line.trim().split_once("  ").unwrap();

@@ -15,7 +15,7 @@ use crate::{
 pub(crate) enum Command {
     /// Show dead letters, and leave them in the queue
     List(Selection),
-    /// Send dead letters back to the queues that they failed on
+    /// Send dead letters back to the queues that they failed on, and undelivered delays to their exchanges
     Replay(Replay),
 }
 
@@ -24,7 +24,7 @@ pub(crate) struct Replay {
     /// Show what would be replayed, and move nothing
     #[arg(long)]
     dry_run: bool,
-    /// The queue for messages whose headers name none, such as those that Spring republished
+    /// The queue for messages whose headers name none, such as those that Spring republished, and for undelivered delays
     #[arg(long, value_name = "QUEUE")]
     or_to_queue: Option<String>,
     #[command(flatten)]

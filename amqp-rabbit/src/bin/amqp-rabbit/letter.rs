@@ -20,11 +20,12 @@ pub(crate) fn name(letter: &DeadLetter) -> &str {
 
 pub(crate) fn lines(letter: &DeadLetter) -> [String; 4] {
     let DeadLetter { message, queue, exchange, routing_key, reason, .. } = letter;
-    let queue = queue.as_ref().map_or("an unknown queue".into(), |queue| format!("'{queue}'"));
+    // A delayed message that found no route has been in no queue.
+    let from = queue.as_ref().map(|queue| format!(" from '{queue}'")).unwrap_or_default();
     let body =
         text(letter).map_or_else(|| format!("({} bytes that are not text)", message.body.len()), |it| start(&it));
     [
-        format!("{} from {queue}, sent to exchange '{exchange}' with key '{routing_key}'", name(letter)),
+        format!("{}{from}, sent to exchange '{exchange}' with key '{routing_key}'", name(letter)),
         format!("  reason: {}", start(reason.as_deref().unwrap_or("unknown"))),
         format!("  body:   {body}"),
         String::new(),

@@ -1,8 +1,9 @@
-//! The `amqp-rabbit` command: check a connection, publish, and list or replay dead letters, on any broker.
+//! The `amqp-rabbit` command: check a connection, publish, list or replay dead letters, and count delays, on any broker.
 
 mod check;
 mod connect;
 mod dead_letters;
+mod delays;
 mod diagnosis;
 mod failure;
 mod letter;
@@ -15,7 +16,7 @@ use clap::{Parser, Subcommand};
 use failure::{EXIT_CODES, Failure, Problem};
 use output::{Output, Report};
 
-/// Check a connection, publish, and list or replay dead letters, on any AMQP 0-9-1 broker
+/// Check a connection, publish, list or replay dead letters, and count delays, on any AMQP 0-9-1 broker
 #[derive(Parser)]
 #[command(name = "amqp-rabbit", version, after_help = EXIT_CODES)]
 struct Cli {
@@ -37,6 +38,8 @@ enum Command {
     /// List or replay the messages in a dead-letter queue
     #[command(subcommand)]
     DeadLetters(Box<dead_letters::Command>),
+    /// Show how many delayed messages and retries wait, or declare their ladder
+    Delays(delays::Options),
 }
 
 fn main() -> ExitCode {
@@ -67,5 +70,6 @@ async fn run(cli: Cli) -> Result<Report, Failure> {
         Command::Check => Ok(check::run(config).await),
         Command::Publish(options) => options.run(config).await,
         Command::DeadLetters(command) => command.run(config).await,
+        Command::Delays(options) => options.run(config).await,
     }
 }
