@@ -3,6 +3,7 @@
 mod clock;
 mod delivery;
 mod exit;
+mod first_format;
 mod format;
 mod policies;
 mod rights;
