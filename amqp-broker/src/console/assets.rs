@@ -17,9 +17,9 @@ pub(super) fn router() -> Router {
         "image/svg+xml": "logo.svg";
         "text/css; charset=utf-8": "base.css", "pages.css";
         "text/javascript; charset=utf-8":
-            "access.js", "actions.js", "address.js", "api.js", "app.js", "bindings.js", "connections.js", "dialog.js",
-            "dom.js", "exchanges.js", "filter.js", "format.js", "graph.js", "input.js", "journeys.js", "json.js",
-            "layout.js", "map.js", "messages.js", "overview.js", "publish.js", "queues.js", "removals.js",
+            "access.js", "actions.js", "address.js", "api.js", "app.js", "bindings.js", "connections.js", "delays.js",
+            "dialog.js", "dom.js", "exchanges.js", "filter.js", "format.js", "graph.js", "input.js", "journeys.js",
+            "json.js", "layout.js", "map.js", "messages.js", "overview.js", "publish.js", "queues.js", "removals.js",
             "sections.js", "store.js", "unrouted.js", "updates.js", "widgets.js";
     };
     files.into_iter().chain([page]).fold(Router::new(), |router, (path, media_type, text)| {

@@ -80,6 +80,12 @@ impl<T> Timers<T> {
         self.pending.clear();
     }
 
+    /// All of them with their times, earliest first.
+    #[cfg(feature = "console")]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Micros, &T)> {
+        self.pending.iter().map(|(key, timer)| (key.0, timer))
+    }
+
     pub(crate) fn next(&self) -> Option<Micros> {
         self.pending.first_key_value().map(|(key, _)| key.0)
     }
@@ -122,7 +128,12 @@ impl Clock {
     }
 
     pub(crate) fn unix_seconds_at(&self, time: Micros) -> u64 {
-        (self.epoch + Duration::from_micros(time)).as_secs()
+        self.wall_time_at(time).as_secs()
+    }
+
+    /// Since 1970.
+    pub(crate) fn wall_time_at(&self, time: Micros) -> Duration {
+        self.epoch + Duration::from_micros(time)
     }
 
     /// The broker's time at a Unix time; zero for one before its start.

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::clock::{Micros, NEVER, from_millis};
 use super::dead_letter::Death;
 use super::memory::Memory;
+use super::vhost::text;
 use crate::Table;
 use crate::wire::properties::{Field, RawProperties};
 use crate::wire::{Failure, Reader, Result, Writer, table};
@@ -60,6 +61,15 @@ impl Head {
     /// The properties of a head that was checked when it was published.
     pub(crate) fn properties(&self) -> RawProperties<'_> {
         RawProperties::parse(self.raw_properties()).unwrap_or_default()
+    }
+
+    pub(crate) fn decode(&self, body: Bytes) -> crate::Message {
+        crate::Message {
+            exchange: text(self.exchange()).into(),
+            routing_key: text(self.routing_key()).into(),
+            properties: self.properties().decode(),
+            body,
+        }
     }
 
     pub(crate) fn with_properties(&self, properties: &RawProperties<'_>) -> Self {

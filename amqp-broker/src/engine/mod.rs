@@ -49,6 +49,8 @@ pub(crate) use self::clients::SocketState;
 use self::clock::{NEVER, RealTimer, Timer, micros};
 use self::context::Context;
 #[cfg(feature = "console")]
+pub(crate) use self::control::{Delay, Ladders};
+#[cfg(feature = "console")]
 pub(crate) use self::pattern::Pattern;
 pub(crate) use self::policy::Level;
 pub(crate) use self::queue::{Conditions, Outcome};

@@ -11,6 +11,7 @@ import unittest
 from harness import PageTest
 from page_access import Access
 from page_basics import Basics
+from page_delays import Delays
 from page_forms import Forms
 from page_journeys import Journeys
 from page_names import Names

@@ -158,17 +158,24 @@ pub(super) async fn peek(call: Call) -> Result {
     let queue = call.segment("name").to_owned();
     let host = call.host().await?;
     check_may_read(&host, &queue).await?;
-    let messages = host.read(move |engine, vhost| Some(engine.scope(vhost, None).peek(&queue, count))).await;
-    let messages = messages.ok_or_else(ApiError::no_object)?.map_err(ControlError::refused)?;
-    call.list(messages.iter().map(|queued| {
-        let body = &queued.message.body;
-        // Cutting text inside a character would make it look binary.
-        let shown = str::from_utf8(body).map_or(PEEK_BYTES, |text| text.floor_char_boundary(PEEK_BYTES));
-        merged(
-            describe(queued, Encoding::Auto, shown),
-            json!({ "serial": queued.serial, "is_truncated": body.len() > shown }),
-        )
+    let look = host.read(move |engine, vhost| {
+        let messages = engine.scope(vhost, None).peek(&queue, count);
+        Some((messages, engine.delays_in(vhost, &queue, count), engine.wall_time()))
+    });
+    let (messages, delays, now) = look.await.ok_or_else(ApiError::no_object)?;
+    let mut delays = delays.into_iter();
+    call.list(messages.map_err(ControlError::refused)?.iter().map(|queued| match delays.next().flatten() {
+        Some(delay) => merged(describe_for_the_page(queued), super::delays::describe(&delay, now)),
+        None => describe_for_the_page(queued),
     }))
+}
+
+pub(super) fn describe_for_the_page(queued: &QueuedMessage) -> Value {
+    let body = &queued.message.body;
+    // Cutting text inside a character would make it look binary.
+    let shown = str::from_utf8(body).map_or(PEEK_BYTES, |text| text.floor_char_boundary(PEEK_BYTES));
+    let more = json!({ "serial": queued.serial, "is_truncated": body.len() > shown });
+    merged(describe(queued, Encoding::Auto, shown), more)
 }
 
 fn describe(QueuedMessage { message, redelivered, .. }: &QueuedMessage, encoding: Encoding, limit: usize) -> Value {

@@ -4,6 +4,7 @@ mod bindings;
 mod clients;
 mod controls;
 mod definitions;
+mod delays;
 mod exchanges;
 mod global_parameters;
 mod health;
@@ -124,6 +125,7 @@ fn for_users_of_the_vhost() -> Routes {
         ("/operator-policies", policies::all(Operator)),
         ("/operator-policies/{vhost}", policies::all(Operator)),
         ("/console/messages/{vhost}/{name}", get(messages::peek)),
+        ("/console/delays/{vhost}", get(delays::list)),
         ("/console/journeys/{vhost}", get(journeys::list)),
         ("/console/journeys/{vhost}/{serial}", get(journeys::show)),
     ]

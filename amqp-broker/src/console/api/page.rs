@@ -7,7 +7,7 @@ use super::{bindings, clients, exchanges, policies, queues, vhosts};
 use crate::console::call::Call;
 use crate::console::error::{ApiError, Result};
 use crate::console::host::Host;
-use crate::engine::Level;
+use crate::engine::{Ladders, Level};
 use crate::json::{self, merged};
 use crate::{UserInfo, VhostLimit};
 
@@ -42,13 +42,17 @@ pub(super) async fn state(call: Call) -> Result {
 }
 
 async fn topology(host: &Host<'_>) -> [(&'static str, Vec<Value>); 5] {
-    let (exchanges, queues, bindings, connections, consumers) = tokio::join!(
+    let (mut exchanges, mut queues, bindings, connections, consumers, ladders) = tokio::join!(
         exchanges::describe_for_the_page(host.clone()),
         queues::describe_for_the_page(host.clone()),
         bindings::describe_all(host.clone()),
         clients::describe_connections(host.clone()),
         clients::describe_consumers(host.clone()),
+        host.read(|engine, vhost| engine.ladders(vhost)),
     );
+    for item in exchanges.iter_mut().chain(&mut queues) {
+        mark_if_of_ladder(item, &ladders);
+    }
     [
         ("exchanges", exchanges),
         ("queues", queues),
@@ -56,6 +60,13 @@ async fn topology(host: &Host<'_>) -> [(&'static str, Vec<Value>); 5] {
         ("connections", connections),
         ("consumers", consumers),
     ]
+}
+
+fn mark_if_of_ladder(item: &mut Value, ladders: &Ladders) {
+    if let Some(part) = item["name"].as_str().and_then(|name| ladders.part(name)) {
+        item["ladder"] = part.ladder.into();
+        item["holds_delays"] = part.holds_delays().into();
+    }
 }
 
 /// Only an administrator sees other users' rights.

@@ -3,13 +3,13 @@
 import * as actions from './actions.js';
 import { exchangeId } from './api.js';
 import { bindingTable } from './bindings.js';
+import { allDelaysButton } from './delays.js';
 import { h } from './dom.js';
 import { filtered } from './filter.js';
 import * as format from './format.js';
-import { DELAY_LADDER } from './graph.js';
 import { publish } from './publish.js';
 import { deleteExchange } from './removals.js';
-import { rateOf } from './store.js';
+import { isOfLadder, rateOf } from './store.js';
 import {
   badge,
   button,
@@ -27,7 +27,7 @@ import {
 } from './widgets.js';
 
 const isBuiltIn = ({ name }) => name === '' || name.startsWith('amq.');
-const isPlumbing = (exchange) => isBuiltIn(exchange) || exchange.name.startsWith(DELAY_LADDER);
+const isPlumbing = (exchange) => isBuiltIn(exchange) || isOfLadder(exchange);
 
 function features(exchange) {
   const flags = [
@@ -84,6 +84,7 @@ export const exchangePage = {
     return [
       heading(
         [h('span.title', format.exchangeName(name)), features(exchange)],
+        ('messages_delayed' in exchange || isOfLadder(exchange)) && allDelaysButton(),
         !exchange.internal && button([icon('send'), 'Publish here'], () => publish(name)),
         !isBuiltIn(exchange) && button('Delete', () => deleteExchange(exchange), 'danger'),
       ),

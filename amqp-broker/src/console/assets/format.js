@@ -46,6 +46,9 @@ export function duration(ms) {
   return `${Math.floor(ms / size)} ${unit}${rest ? ` ${rest} ${next[0]}` : ''}`;
 }
 
+/** A time that lies `ms` ahead: `in 14 min 5 s`. */
+export const dueIn = (ms) => (ms < 0 ? `overdue by ${duration(-ms)}` : `in ${duration(ms)}`);
+
 const LOOKS_LIKE_JSON = /^(-?\d[\d.eE+-]*|true|false|null|)$/;
 
 /** The value of a header or an argument. Text has quotes only where it could be taken for another type. */

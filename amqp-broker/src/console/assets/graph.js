@@ -3,17 +3,13 @@
 import { equalsFilter, matchesFilter } from './filter.js';
 import { tableText, visible } from './format.js';
 import { byName, place } from './layout.js';
-import { settingOf } from './store.js';
+import { isOfLadder, settingOf } from './store.js';
 
 /** An exchange shows this many of the queues that only it feeds. The rest become one node. */
 const MAX_LEAVES = 6;
 const MAX_GROUPS = 40;
 const MAX_GROUP_NODES = 40;
 const EXCERPT_DEPTH = 3;
-/** amqp-rabbit's delay queues would fill the picture with 60 columns. */
-export const DELAY_LADDER = 'amqp-rabbit.delay.';
-/** Holds copies of delayed messages that are no longer waiting. */
-const DELIVERED_DELAYS = `${DELAY_LADDER}recent`;
 
 /** Returns the connected groups, how many nodes they leave out, and the nodes that have no route at all. */
 export function layOut(state) {
@@ -40,10 +36,13 @@ export function layOut(state) {
 
 /** `isExact` says that the filter is the node's whole name. Such a node is never folded or left out. */
 const newNode = (kind, name) => ({ kind, name, label: visible(name), isExact: false, members: [], ins: [], outs: [] });
+const ladderNode = (name) => ({ ...newNode('ladder', name), label: 'Delay queues' });
 
 function connect({ exchanges, queues, bindings }) {
   const nodes = new Map();
-  const keyOf = (kind, name) => (name?.startsWith(DELAY_LADDER) ? 'ladder' : `${kind}:${name}`);
+  // A delay ladder would fill the picture with 60 columns, so all its parts are one node.
+  const ladderOf = new Map([...exchanges, ...queues].filter(isOfLadder).map(({ name, ladder }) => [name, ladder]));
+  const keyOf = (kind, name) => (ladderOf.has(name) ? `ladder:${ladderOf.get(name)}` : `${kind}:${name}`);
   const find = (kind, name) => nodes.get(keyOf(kind, name));
   for (const [kind, items] of [
     ['exchange', exchanges.filter(({ name }) => name)],
@@ -51,24 +50,27 @@ function connect({ exchanges, queues, bindings }) {
   ]) {
     for (const item of items.toSorted(byName)) {
       const key = keyOf(kind, item.name);
-      if (!nodes.has(key)) nodes.set(key, key === 'ladder' ? newNode(key, 'Delay queues') : newNode(kind, item.name));
-      if (item.name !== DELIVERED_DELAYS) nodes.get(key).members.push(item);
+      if (!nodes.has(key)) nodes.set(key, isOfLadder(item) ? ladderNode(item.ladder) : newNode(kind, item.name));
+      // Its other queues hold copies of messages that no longer wait.
+      if (!isOfLadder(item) || item.holds_delays) nodes.get(key).members.push(item);
     }
   }
   // A dead-letter key that repeats its queue's name is long and says nothing new, so it gets no label.
+  const queueNamed = new Map(queues.map((queue) => [queue.name, queue]));
   const isNamedAfter = (key, exchange) => {
-    const queue = find('queue', key)?.members[0];
+    const queue = queueNamed.get(key);
     return queue && settingOf(queue, 'dead-letter-exchange')?.value === exchange;
   };
+  const labelOf = ({ source, destination, routing_key, arguments: table }) => {
+    if (!ladderOf.has(source)) return visible(routing_key) || tableText(table);
+    return destination === `${ladderOf.get(source)}.dlq` ? 'undelivered' : 'when due';
+  };
   for (const binding of bindings) {
-    const label = binding.source.startsWith(DELAY_LADDER)
-      ? 'when due'
-      : visible(binding.routing_key) || tableText(binding.arguments);
     join(
       'binding',
       find('exchange', binding.source),
       find(binding.destination_type, binding.destination),
-      !isNamedAfter(binding.routing_key, binding.source) && label,
+      !isNamedAfter(binding.routing_key, binding.source) && labelOf(binding),
     );
   }
   for (const { name, alternate_exchange } of exchanges) {

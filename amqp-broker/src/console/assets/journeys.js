@@ -5,8 +5,7 @@ import { api, path, searchJourneys } from './api.js';
 import { h } from './dom.js';
 import { searchText } from './filter.js';
 import * as format from './format.js';
-import { DELAY_LADDER } from './graph.js';
-import { refresh, store } from './store.js';
+import { isOfLadder, refresh, store } from './store.js';
 import { badge, empty, filterBox, heading, link, muted, table } from './widgets.js';
 
 const queue = (event) => link('queue', event.queue ?? '');
@@ -57,9 +56,12 @@ function whereOrWhy(event) {
 const stepBadge = ({ step }) => badge(...STEPS[step].slice(0, 2));
 
 /** A delay is many expiries and dead-letterings that are no failures, so it is shown as one step. */
-function foldDelay(event, index, events) {
-  if (event.step === 'denied' || !event.queue?.startsWith(DELAY_LADDER)) return event;
-  return events[index - 1]?.step === 'published' ? { ...event, step: 'waiting' } : [];
+function foldDelays(events, { queues }) {
+  const ladderQueues = new Set(queues.filter(isOfLadder).map(({ name }) => name));
+  return events.flatMap((event, index) => {
+    if (event.step === 'denied' || !ladderQueues.has(event.queue)) return event;
+    return event.step === 'routed' && events[index - 1]?.step === 'published' ? { ...event, step: 'waiting' } : [];
+  });
 }
 
 export const journeyList = {
@@ -99,8 +101,8 @@ export const journeyList = {
 export const journeyPage = {
   load: ({ vhost }, serial) => /^\d{1,18}$/.test(serial) && api('GET', path`console/journeys/${vhost}/${serial}`),
 
-  draw(_state, serial) {
-    const events = (store.detail || []).flatMap(foldDelay);
+  draw(state, serial) {
+    const events = foldDelays(store.detail || [], state);
     const subject = events.length > 0 && hasNoMessage(events[0]) ? 'Operation' : 'Message';
     const drawStep = (event) =>
       h(

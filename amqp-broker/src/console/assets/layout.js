@@ -20,7 +20,7 @@ const labelRoom = (edge) =>
 const nodeWidth = ({ kind, label }) =>
   Math.min(
     290,
-    Math.max(kind === 'exchange' || kind === 'ladder' ? 140 : 200, textWidth(label, '600 13px') + PADDING.name),
+    Math.max(kind === 'exchange' ? 140 : 200, textWidth(label, '600 13px') + PADDING.name),
   );
 
 export const byName = (a, b) => a.name.localeCompare(b.name, 'en', { numeric: true });

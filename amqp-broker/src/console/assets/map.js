@@ -132,7 +132,7 @@ function drawNode(node, position) {
     ],
     queue: () => [hrefOf('queue', node.name), 'queue', activity],
     stack: () => [hrefOf('exchange', node.source.name), 'queue', activity],
-    ladder: () => [addressOf({ section: 'queues' }), 'clock', ['waiting']],
+    ladder: () => [addressOf({ section: 'delays' }), 'clock', [format.visible(node.name)]],
     missing: () => [null, 'exchange', ['missing: messages are lost']],
   }[node.kind]();
   const holdsMessages = node.kind !== 'exchange' && node.kind !== 'missing';

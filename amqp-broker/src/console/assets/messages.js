@@ -7,8 +7,21 @@ import { badge, empty, facts, icon, link, muted, table } from './widgets.js';
 
 const SUMMARY_LENGTH = 160;
 
-export function messageList(messages) {
-  return messages.length > 0 ? h('.messages', messages.map(drawMessage)) : empty('No ready messages');
+export function messageList(messages, whenEmpty = empty('No ready messages')) {
+  return messages.length > 0 ? h('.messages', messages.map(drawMessage)) : whenEmpty;
+}
+
+/** When a delayed message is due, and where it goes then. */
+function drawDelay({ exchange, routing_key, due_ms, due_in_ms }) {
+  const date = new Date(due_ms);
+  const destination = exchange
+    ? [link('exchange', exchange), muted(' with key '), format.keyText(routing_key)]
+    : [muted('queue '), link('queue', routing_key)];
+  return [
+    h('span.due', { class: due_in_ms < 0 && 'overdue' }, format.dueIn(due_in_ms)),
+    h('time.muted', { datetime: date.toISOString() }, date.toLocaleString()),
+    h('span.destination', destination),
+  ];
 }
 
 function drawMessage(message) {
@@ -28,9 +41,10 @@ function drawMessage(message) {
     h(
       'summary',
       h('span.serial', `#${message.serial}`),
-      h('span.route', format.visible(message.routing_key)),
+      message.delay ? drawDelay(message.delay) : h('span.route', format.visible(message.routing_key)),
       h('code.preview', isText ? message.payload.slice(0, SUMMARY_LENGTH) : muted('binary')),
-      deaths.length > 0 && badge(format.valueText(deaths[0].reason), 'bad'),
+      // A delayed message expires in each level that it passes, which is no failure.
+      deaths.length > 0 && !message.delay && badge(format.valueText(deaths[0].reason), 'bad'),
       message.redelivered && badge('redelivered', 'warn'),
       muted(format.bytes(message.payload_bytes)),
     ),

@@ -5,15 +5,15 @@ import { addressOf } from './address.js';
 import { api, path } from './api.js';
 import { bindingTable } from './bindings.js';
 import { consumerTable } from './connections.js';
+import { allDelaysButton } from './delays.js';
 import { h } from './dom.js';
 import { filtered, matchesFilter } from './filter.js';
 import * as format from './format.js';
-import { DELAY_LADDER } from './graph.js';
 import { byName } from './layout.js';
 import { messageList } from './messages.js';
 import { publish } from './publish.js';
 import { deleteQueue, purge } from './removals.js';
-import { rateOf, settingOf, store } from './store.js';
+import { isOfLadder, rateOf, settingOf, store } from './store.js';
 import {
   badge,
   button,
@@ -34,7 +34,7 @@ import {
 const PEEK_COUNT = 50;
 const BUSIEST_COUNT = 6;
 
-const usersFirst = (a, b) => a.name.startsWith(DELAY_LADDER) - b.name.startsWith(DELAY_LADDER) || byName(a, b);
+const usersFirst = (a, b) => isOfLadder(a) - isOfLadder(b) || byName(a, b);
 
 const FEATURES = {
   'message-ttl': (ms) => `TTL ${format.duration(ms)}`,
@@ -114,9 +114,7 @@ export function trafficTiles(subject, key, readyNote) {
 /** The queues that hold or move the most messages, in a steady order. Null if all are at rest. */
 export function busiestQueues({ queues }) {
   const load = (queue) => queue.messages + rateOf(queue, 'publish');
-  const busy = queues.filter(
-    (queue) => load(queue) > 0 && matchesFilter(queue.name) && !queue.name.startsWith(DELAY_LADDER),
-  );
+  const busy = queues.filter((queue) => load(queue) > 0 && matchesFilter(queue.name) && !isOfLadder(queue));
   const top = busy
     .sort((a, b) => load(b) - load(a))
     .slice(0, BUSIEST_COUNT)
@@ -158,6 +156,7 @@ export const queuePage = {
     return [
       heading(
         [h('span.title', format.visible(name)), features(queue)],
+        isOfLadder(queue) && allDelaysButton(),
         button([icon('send'), 'Publish here'], () => publish('', name)),
         queue.type !== 'stream' && button('Purge', () => purge(queue), 'danger'),
         button('Delete', () => deleteQueue(queue), 'danger'),

@@ -2,6 +2,7 @@
 
 import { access } from './access.js';
 import { connectionList } from './connections.js';
+import { delayList } from './delays.js';
 import { exchangeList, exchangePage } from './exchanges.js';
 import { journeyList, journeyPage } from './journeys.js';
 import { overview } from './overview.js';
@@ -11,6 +12,7 @@ export const SECTIONS = [
   { id: '', label: 'Overview', symbol: 'overview', list: overview },
   { id: 'queues', label: 'Queues', symbol: 'queue', list: queueList, item: queuePage },
   { id: 'exchanges', label: 'Exchanges', symbol: 'exchange', list: exchangeList, item: exchangePage },
+  { id: 'delays', label: 'Delays', symbol: 'clock', list: delayList },
   { id: 'connections', label: 'Connections', symbol: 'connection', list: connectionList },
   { id: 'journeys', label: 'Journeys', symbol: 'journey', list: journeyList, item: journeyPage },
   { id: 'access', label: 'Access', symbol: 'lock', list: access },

@@ -33,6 +33,9 @@ export const rateOf = (subject, name) => Number(subject.message_stats?.[`${name}
 /** What is in force for a queue, from an argument, a policy or a default: `{ key, value, source }` or undefined. */
 export const settingOf = (queue, key) => queue.settings.find((setting) => setting.key === key);
 
+/** Whether a queue or an exchange is part of one of amqp-rabbit's delay ladders. A ladder's parking queue is not. */
+export const isOfLadder = (item) => 'ladder' in item;
+
 export function remember(state) {
   if (state.vhost !== store.state?.vhost) store.history.clear();
   const at = performance.now() / 1000;

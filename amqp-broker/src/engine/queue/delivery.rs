@@ -7,14 +7,13 @@ use crate::QueuedMessage;
 use crate::engine::QueueId;
 use crate::engine::clock::{Micros, NEVER};
 use crate::engine::message::{Head, Message};
-use crate::engine::vhost::text;
 
 /// A message's place in one queue.
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) message: Rc<Message>,
     pub(super) position: u64,
-    pub(super) expires: Micros,
+    pub(crate) expires: Micros,
     /// How often it has come back.
     pub(super) returns: u32,
     /// How many of those count toward a delivery limit.
@@ -48,13 +47,7 @@ impl Delivery {
     }
 
     pub(crate) fn decode(&self) -> QueuedMessage {
-        let head = self.head();
-        let message = crate::Message {
-            exchange: text(head.exchange()).into(),
-            routing_key: text(head.routing_key()).into(),
-            properties: head.properties().decode(),
-            body: self.entry.message.body.clone(),
-        };
+        let message = self.head().decode(self.entry.message.body.clone());
         QueuedMessage { serial: self.entry.message.serial, redelivered: self.redelivered, message }
     }
 }
