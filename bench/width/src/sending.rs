@@ -107,6 +107,7 @@ pub async fn delay_by_plugin(rig: Rig, count: u64) -> Result<Cost> {
 }
 
 /// Sends messages that are due at scattered times in the second hour from now, then moves the clock past them.
+/// `advance` returns once the template has sent on what left the ladder, so that work is timed too.
 async fn delay(rig: &Rig, count: u64, exchange: &str, queue_of: impl Fn(u64) -> String + Sync) -> Result<Cost> {
     let send = |template: &RabbitTemplate, number| {
         let delay = HOUR + Duration::from_millis(scatter(number, 3_600_000));
@@ -121,6 +122,8 @@ async fn delay(rig: &Rig, count: u64, exchange: &str, queue_of: impl Fn(u64) -> 
         ensure!(arrived().await == 0, "a message came early");
         rig.broker.advance(3 * HOUR).await;
         ensure!(arrived().await == count, "not every message came when it was due");
+        let copies = rig.broker.queue("amqp-rabbit.delay.copies").await.map_or(0, |queue| queue.ready);
+        ensure!(copies == 0, "the broker delivered {copies} messages in place of the template");
         Ok(())
     })
     .await
