@@ -237,7 +237,9 @@ impl Ladder {
 
     /// Has all declared again when it is next needed.
     pub(super) fn forget(&self) {
-        self.built.lock().levels = 0;
+        let mut built = self.built.lock();
+        built.levels = 0;
+        built.first_format_epoch = None;
     }
 
     /// How many levels this template has declared.

@@ -231,7 +231,7 @@ impl Relay {
         waiting.label.due.duration_since(self.now(waiting)).unwrap_or_default()
     }
 
-    async fn sleep(&self, wait: Duration) {
+    pub(super) async fn sleep(&self, wait: Duration) {
         self.clock().timeout_at(self.clock().deadline(wait), std::future::pending::<()>()).await;
     }
 }

@@ -10,6 +10,7 @@ use crate::{Event, Events};
 
 /// How long a close gives to the renewal of bindings.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(1);
+const BETWEEN_LOOKS_FOR_EXIT: Duration = Duration::from_secs(30);
 
 /// The template's end of the task. Once it is dropped, the task settles what it holds and ends.
 pub(crate) struct DelayService {
@@ -85,12 +86,15 @@ async fn run(ladder: Arc<Ladder>, events: Events, stage: watch::Sender<Stage>, c
     };
     let relay = Arc::new(Relay::new(ladder.clone(), closing.clone()));
     let serve = async {
-        if has_exit {
-            consume_until_closing(&relay, &stage, &closing).await;
-        } else {
+        if !has_exit {
             reach(&stage, Stage::Started);
-            until_closing(&closing).await;
+            tokio::select! {
+                biased;
+                () = until_closing(&closing) => return,
+                () = until_exit_is_declared(&relay) => ladder.forget(),
+            }
         }
+        consume_until_closing(&relay, &stage, &closing).await;
     };
     tokio::select! {
         biased;
@@ -116,6 +120,16 @@ async fn until_exit_is_found(ladder: &Ladder, mut events: Events) {
         }
     }
     std::future::pending().await
+}
+
+/// For a user who may not declare its exit. Once an operator has, its messages wait there.
+async fn until_exit_is_declared(relay: &Relay) {
+    loop {
+        relay.sleep(BETWEEN_LOOKS_FOR_EXIT).await;
+        if relay.ladder.finds_exit().await {
+            return;
+        }
+    }
 }
 
 async fn consume_until_closing(relay: &Relay, stage: &watch::Sender<Stage>, closing: &watch::Receiver<bool>) {

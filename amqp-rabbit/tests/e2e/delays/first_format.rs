@@ -20,7 +20,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::{PARKING, SHORT};
+use super::{COPIES, PARKING, SHORT};
 use crate::rig::*;
 
 const DELAY: Duration = Duration::from_millis(1500);
@@ -174,12 +174,16 @@ async fn its_parked_copy_is_listed_and_replayed(rabbit: Rabbit) -> Result<()> {
     Ok(())
 }
 
+async fn user_who_may_not_configure(rabbit: &Rabbit) -> TestUser {
+    let ladder = r"^amqp-rabbit\.delay\.";
+    let rights = Permissions::none().write(format!("{ladder}|^orders$|^work$")).read(format!("{ladder}|^work$"));
+    rabbit.user("shop", rights).await
+}
+
 #[rabbit_test]
 async fn an_operators_ladder_still_serves_a_user_who_may_not_configure(rabbit: Rabbit) -> Result<()> {
     load_topology(&rabbit).await;
-    let ladder = r"^amqp-rabbit\.delay\.";
-    let rights = Permissions::none().write(format!("{ladder}|^orders$|^work$")).read(format!("{ladder}|^work$"));
-    let user = rabbit.user("shop", rights).await;
+    let user = user_who_may_not_configure(&rabbit).await;
     let delay = SHORT * 10;
 
     for mode in [TopologyMode::Verify, TopologyMode::Leave] {
@@ -205,5 +209,31 @@ async fn an_operators_ladder_still_serves_a_user_who_may_not_configure(rabbit: R
         app.shutdown().await?;
     }
     assert_eq!(rabbit.admin().queue_info(PARKING).await?, None);
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_running_sender_moves_to_the_ladder_that_its_operator_declares(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    load_topology(&rabbit).await;
+    let user = user_who_may_not_configure(&rabbit).await;
+    let mut config = user.config();
+    config.topology_mode = TopologyMode::Verify;
+    let template = RabbitTemplate::connect(config).await?;
+    template.convert_and_send("orders", "work", &1).delay(SHORT).await?;
+    assert_eq!(next_value::<u32>(&template, "work").await?, 1);
+
+    rabbit.template().delays().declare(SHORT, &[user.name()]).await?;
+    let exit = format!("amqp-rabbit.delay.exit.{}", user.name());
+    until(async || {
+        broker.advance(Duration::from_secs(30)).await;
+        broker.queue(&exit).await.is_some_and(|exit| exit.consumers == 1)
+    })
+    .await;
+    for level in 0..=13 {
+        rabbit.admin().delete_exchange(&format!("amqp-rabbit.delay.{level:02}")).await?;
+    }
+    template.convert_and_send("orders", "work", &2).delay(SHORT).await?;
+    assert_eq!(next_value::<u32>(&template, "work").await?, 2);
+    assert_eq!(depth(&template, COPIES).await, 0);
     Ok(())
 }
