@@ -117,3 +117,12 @@ class Delays(PageTest):
         self.visit("Delays")
         self.expect_waiting(("in 14 min", "queue work", "open"))
         expect(self.card("Waiting messages")).to_contain_text("2 more where you may not read")
+
+    def test_a_journey_shows_the_levels_as_one_step(self):
+        self.delay("waiting", 14, queue="work")
+        self.api("POST", "control", "advance", body={"milliseconds": 12 * MINUTE})
+        self.sign_in()
+        self.visit("Delays")
+        self.page.locator(".message .due").click()
+        self.page.get_by_role("link", name="Follow its journey").click()
+        expect(self.page.locator(".timeline strong")).to_have_text(["Published", "Delayed"])
