@@ -136,7 +136,9 @@ impl Engine {
     pub(crate) fn advance(&mut self, duration: Duration) {
         // Far short of NEVER, so that no sum of times overflows and what never expires stays.
         self.cx.clock.advanced = self.cx.clock.advanced.saturating_add(micros(duration)).min(NEVER / 4);
+        self.cx.clients.is_advancing = true;
         self.catch_up();
+        self.cx.clients.is_advancing = false;
     }
 
     /// The running time at which [`Self::set_time`] next has work to do.

@@ -54,7 +54,6 @@ pub struct BrokerHandle {
     pub(crate) advanced: watch::Sender<Duration>,
 }
 
-const AWAITED_BY_ADVANCE: &str = "x-awaited-by-advance";
 const LONGEST_STALL: Duration = Duration::from_secs(2);
 
 /// Whether a job may change the broker, and so has to wake those who wait for a change.
@@ -120,7 +119,7 @@ impl BrokerHandle {
 
     /// Runs `job` at a moment when the awaited consumers hold nothing, or have settled nothing for a while.
     async fn once_settled(&self, job: impl Fn(&mut Engine) + Clone + Send + 'static) {
-        let unsettled = |engine: &mut Engine| engine.unsettled_of_consumers_with(AWAITED_BY_ADVANCE);
+        let unsettled = |engine: &mut Engine| engine.unsettled_of_awaited_consumers();
         loop {
             let job_if_settled = job.clone();
             let try_job = move |engine: &mut Engine| {

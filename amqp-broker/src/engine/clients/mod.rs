@@ -41,6 +41,8 @@ pub(crate) struct Clients {
     pub(crate) confirming: Confirming,
     pub(crate) alarm: Alarm,
     pub(crate) is_refusing: bool,
+    /// Set while an advance fires its timers, during which no socket is written.
+    pub(crate) is_advancing: bool,
     pub(crate) mute_at: Option<Stage>,
     /// Connections that may again work on input that they had put aside.
     pub(crate) resumable: Vec<ConnectionId>,
@@ -60,6 +62,7 @@ impl Clients {
             confirming: Confirming::default(),
             alarm: Alarm::new(memory.clone(), config.memory_limit),
             is_refusing: false,
+            is_advancing: false,
             mute_at: None,
             resumable: Vec::new(),
             blocked: Vec::new(),

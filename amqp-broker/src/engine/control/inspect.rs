@@ -141,11 +141,11 @@ impl Engine {
         sorted(described, |consumer| consumer.queue.clone())
     }
 
-    /// What consumers with this argument have yet to settle, and the gets on their connections, in all virtual hosts.
-    pub(crate) fn unsettled_of_consumers_with(&self, argument: &str) -> usize {
+    /// What awaited consumers have yet to settle, and the gets on their connections, in all virtual hosts.
+    pub(crate) fn unsettled_of_awaited_consumers(&self) -> usize {
         let channels = &self.cx.clients.channels;
         let all = self.topology.queues.values().flat_map(|queue| queue.common.consumers.iter());
-        let consumers: Vec<_> = all.filter(|it| it.subscription.arguments.get(argument).is_some()).collect();
+        let consumers: Vec<_> = all.filter(|it| it.is_awaited()).collect();
         let connections: Vec<_> = consumers.iter().map(|it| channels[it.subscription.channel].connection).collect();
 
         let beside = channels.values().filter(|channel| connections.contains(&channel.connection));

@@ -65,6 +65,11 @@ impl Consumer {
         }
     }
 
+    /// Whether an advance of the clock waits for it to settle its deliveries.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.subscription.arguments.get("x-awaited-by-advance").is_some()
+    }
+
     pub(super) fn waiter(&self, queue: QueueId) -> Waiter {
         Waiter { last_turn: self.last_turn, queue, consumer: self.identity.id }
     }
@@ -81,7 +86,8 @@ impl Consumer {
             channel.waiting.insert(self.waiter(queue));
             return false;
         }
-        if connection.is_congested() {
+        // No socket drains during an advance, so an awaited consumer's messages would expire while it waits for room.
+        if connection.is_congested() && !(clients.is_advancing && self.is_awaited()) {
             connection.waiting.insert(self.waiter(queue));
             return false;
         }

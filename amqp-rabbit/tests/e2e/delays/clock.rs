@@ -282,3 +282,13 @@ async fn the_waiting_messages_are_counted_with_a_bound_on_their_wait(rabbit: Rab
     assert_eq!((waiting.messages(), waiting.longest_wait(), waiting.parked), (0, Duration::ZERO, 0));
     Ok(())
 }
+
+#[rabbit_test]
+async fn an_advance_gives_the_sender_more_than_its_socket_holds(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config()).await?;
+    let sends = (0..100).map(|_| template.send("", "due", Message::new(vec![0; 16 << 10])).delay(MINUTE));
+    template.send_all(sends).await.into_iter().collect::<Result<(), _>>()?;
+    broker.advance(HOUR).await;
+    assert_eq!((depth(&template, "due").await, depth(&template, super::COPIES).await), (100, 0));
+    Ok(())
+}
