@@ -29,6 +29,8 @@ pub(crate) struct Config {
     pub(crate) consumer_timeout: Duration,
     pub(crate) handshake_timeout: Duration,
     pub(crate) journey_capacity: usize,
+    /// Whether its clients run on the same tokio time, as in a simulation.
+    pub(crate) shares_clock_with_clients: bool,
 }
 
 impl Config {
@@ -53,6 +55,7 @@ impl Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            shares_clock_with_clients: false,
             delay_plugin: true,
             rules_4_3: false,
             slow_quorum: false,

@@ -64,6 +64,11 @@ impl Connection {
         self.driver().with(|state| state.machine.major_version)
     }
 
+    /// Whether the broker says that a test can move its clock ahead, as the bundled one does.
+    pub fn has_movable_clock(&self) -> bool {
+        self.driver().with(|state| state.machine.has_movable_clock)
+    }
+
     /// Whether it has not ended.
     pub fn is_open(&self) -> bool {
         self.driver().status.borrow().end.is_none()

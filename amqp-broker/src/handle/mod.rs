@@ -54,7 +54,7 @@ pub struct BrokerHandle {
     pub(crate) advanced: watch::Sender<Duration>,
 }
 
-const LONGEST_STALL: Duration = Duration::from_secs(2);
+const LONGEST_STALL: Duration = Duration::from_secs(3);
 
 /// Whether a job may change the broker, and so has to wake those who wait for a change.
 #[derive(Clone, Copy, PartialEq)]

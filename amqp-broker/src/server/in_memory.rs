@@ -44,7 +44,8 @@ impl InMemoryBroker {
         std::time::UNIX_EPOCH + EPOCH + self.started.elapsed()
     }
 
-    pub(crate) fn launch(options: BrokerBuilder, seed: u64) -> io::Result<Self> {
+    pub(crate) fn launch(mut options: BrokerBuilder, seed: u64) -> io::Result<Self> {
+        options.config.shares_clock_with_clients = true;
         let (handle, commands) = BrokerHandle::new(options.listen);
         let (arrivals, arrived) = mpsc::unbounded_channel();
         let (server, warnings) = Server::new(options, EPOCH, seed, handle.changes.clone())?;

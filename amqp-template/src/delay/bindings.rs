@@ -1,6 +1,6 @@
 //! The bindings from the ladder to destinations. Each is made once, and renewed away from the path of any send.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use amqp_core::{AdminError, Binding, Destination, connection::Connections};
 use futures::StreamExt;
@@ -12,7 +12,7 @@ const RENEWALS_AT_ONCE: usize = 2;
 pub(super) struct Bindings {
     connections: Connections,
     /// By source and destination.
-    known: Mutex<HashMap<(String, Destination), Known>>,
+    known: Mutex<BTreeMap<(String, Destination), Known>>,
 }
 
 struct Known {

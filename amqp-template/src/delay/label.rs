@@ -32,6 +32,13 @@ pub(super) fn bit(number: u32) -> String {
     format!("{PREFIX}{number:02}")
 }
 
+pub(super) fn destination(route: &Route) -> Destination {
+    match route.exchange.as_str() {
+        "" => Destination::Queue(route.routing_key.clone()),
+        name => Destination::Exchange(name.to_owned()),
+    }
+}
+
 pub(super) fn destination_header(destination: &Destination) -> &'static str {
     match destination {
         Destination::Exchange(_) => TO_EXCHANGE,
@@ -50,13 +57,6 @@ pub(super) struct Label {
 }
 
 impl Label {
-    pub(super) fn destination(&self) -> Destination {
-        match self.route.exchange.as_str() {
-            "" => Destination::Queue(self.route.routing_key.clone()),
-            name => Destination::Exchange(name.to_owned()),
-        }
-    }
-
     /// Readies a message to wait `ticks` in the ladder.
     pub(super) fn put_on(&self, message: &mut Message, layout: &Layout, ticks: u32) {
         let properties = &mut message.properties;
@@ -64,7 +64,7 @@ impl Label {
         let levels = (0..u32::BITS).filter(|number| ticks >> number & 1 == 1);
         headers.extend(levels.map(|number| (bit(number), true)));
 
-        let destination = self.destination();
+        let destination = destination(&self.route);
         headers.insert(destination_header(&destination), destination.name());
         headers.insert(KEY, self.route.routing_key.as_str());
         headers.insert(DUE, milliseconds(self.due.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()));
@@ -102,6 +102,12 @@ impl Label {
         message.properties.headers.retain(|name, _| !matches!(name, "x-delivery-count" | "x-acquired-count"));
         Some(label)
     }
+}
+
+/// Whether the message was to wait in any level.
+pub(super) fn names_a_level(message: &Message) -> bool {
+    let mut names = message.properties.headers.keys();
+    names.any(|name| name.strip_prefix(PREFIX).is_some_and(|rest| rest.parse::<u8>().is_ok()))
 }
 
 /// Tells our listeners that a message which comes by the ladder's direct exchange was sent by the default one.

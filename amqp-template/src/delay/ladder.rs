@@ -1,6 +1,9 @@
 //! Declares as much of the ladder as a delay needs, and remembers what it has seen to exist.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use amqp_core::{
     AdminError, BrokerError, DEFAULT_DELAY_LADDER, Destination, Refusal, Topology, TopologyMode,
@@ -14,10 +17,13 @@ use super::{
     bindings::Bindings,
     first_format,
     layout::{self, Layout},
+    timing::{self, Hold},
 };
 
 /// How long a queued send waits for its ladder after a reconnect.
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A message with a larger body spends all of its delay in the ladder.
+const LARGEST_HELD: usize = 16 << 10;
 
 pub(crate) struct Ladder {
     pub(crate) connections: Connections,
@@ -26,6 +32,8 @@ pub(crate) struct Ladder {
     built: parking_lot::Mutex<Built>,
     /// Held while declaring, so that one send does it for all.
     building: Mutex<()>,
+    /// Whether this template holds much of what it can take from the exit.
+    pub(super) is_exit_crowded: AtomicBool,
 }
 
 /// What was last seen on the broker.
@@ -41,11 +49,10 @@ struct Built {
     first_format_epoch: Option<u64>,
 }
 
-/// The exchange at which a message enters a ladder.
-pub(super) struct Entrance {
-    pub(super) exchange: String,
-    /// `None` in a ladder of the first format.
-    pub(super) level: Option<u32>,
+/// Which ladder a message takes.
+pub(super) enum Format {
+    Current,
+    First,
 }
 
 impl Ladder {
@@ -55,6 +62,7 @@ impl Ladder {
             bindings: Bindings::new(connections.clone()),
             built: parking_lot::Mutex::default(),
             building: Mutex::default(),
+            is_exit_crowded: AtomicBool::new(false),
             connections,
         }
     }
@@ -65,15 +73,28 @@ impl Ladder {
     }
 
     /// Makes sure of the way of a message that waits `ticks`.
-    pub(super) async fn prepare(&self, ticks: u32, destination: &Destination) -> Result<Entrance, AdminError> {
-        let top = ticks.ilog2();
+    pub(super) async fn prepare(&self, ticks: u32, destination: &Destination) -> Result<Format, AdminError> {
         if self.build_or_find_first_format(ticks).await? {
             self.bindings.ensure(self.layout.fallback_binding(destination)).await?;
-            return Ok(Entrance { exchange: self.layout.level(top), level: Some(top) });
+            return Ok(Format::Current);
         }
         first_format::bind_levels(&self.bindings, ticks).await?;
         first_format::bind_destination(&self.bindings, destination).await?;
-        Ok(Entrance { exchange: first_format::level(top), level: None })
+        Ok(Format::First)
+    }
+
+    /// How many ticks of `delay` a message of this size spends in the ladder, if it takes this user's exit.
+    pub(super) fn ticks_for(&self, delay: Duration, size: usize) -> u32 {
+        // A test that moves the broker's clock would find a held message early.
+        let is_clock_steady = self.connections.consuming().current().is_some_and(|it| !it.has_movable_clock());
+        let hold = if size > LARGEST_HELD || !is_clock_steady || !self.has_exit() {
+            Hold::No
+        } else if self.is_exit_crowded.load(Ordering::Relaxed) {
+            Hold::AfterOneLevel
+        } else {
+            Hold::Yes
+        };
+        timing::ticks_in_ladder(delay, hold)
     }
 
     /// Returns false if the message has to take a ladder of the first format.

@@ -51,6 +51,11 @@ impl Layout {
         format!("{}.level.{number:02}", self.name)
     }
 
+    /// The exchange at which a message enters, to wait `ticks`.
+    pub(super) fn entrance_for(&self, ticks: u32) -> String {
+        ticks.checked_ilog2().map_or_else(|| self.exits(), |top| self.level(top))
+    }
+
     /// The exchange below level 0.
     pub(super) fn exits(&self) -> String {
         format!("{}.exits", self.name)

@@ -22,7 +22,7 @@ mod upkeep;
 
 use std::time::Duration;
 
-use amqp_core::{BrokerError, Message, Refusal, wire};
+use amqp_core::{AdminError, BrokerError, Message, Refusal, wire};
 use amqp_transport::Publication;
 pub(crate) use label::{PLUGIN_HEADER, restore_delayed};
 pub(crate) use ladder::Ladder;
@@ -30,7 +30,7 @@ pub use overview::{DelayLevel, Delays, WaitingDelays};
 pub(crate) use service::DelayService;
 use tokio::time::Instant;
 
-use self::label::Label;
+use self::{label::Label, ladder::Format};
 use crate::{Returned, draft::Route, error::Failure, failed::set_aside_deaths, template::Shared};
 
 /// The longest delay: 30 days.
@@ -67,7 +67,6 @@ pub(crate) async fn route(
 ) -> Result<Option<(Publication, WaitsIn)>, Failure> {
     let Route { exchange, routing_key } = route;
     let Shared { connections, ladder, delay_service, .. } = shared;
-    let due = connections.config().clock.wall_time() + delay;
     // Which exchanges have the plugin is only known while connected.
     connections.publishing().connected_by(deadline).await.map_err(Failure::Stopped)?;
     if connections.is_plugin_exchange(exchange) {
@@ -79,16 +78,14 @@ pub(crate) async fn route(
     // What could not be sent when it is due has to fail now.
     wire::encode(exchange, routing_key, message, mandatory).map_err(Failure::Stopped)?;
 
-    let label = Label { route: route.clone(), mandatory, due, user: ladder.user().to_owned() };
-    let ticks = layout::ticks(delay);
     let prepare = async {
-        let entrance = ladder.prepare(ticks, &label.destination()).await?;
+        let format = ladder.prepare(layout::ticks(delay), &label::destination(route)).await?;
         delay_service.start().await;
-        Ok::<_, amqp_core::AdminError>(entrance)
+        Ok::<_, AdminError>(format)
     };
     let started = Instant::now();
-    let entrance = match tokio::time::timeout_at(deadline, prepare).await {
-        Ok(Ok(entrance)) => entrance,
+    let format = match tokio::time::timeout_at(deadline, prepare).await {
+        Ok(Ok(format)) => format,
         Ok(Err(error)) if exchange.is_empty() && error.refusal() == Some(Refusal::NoQueue) => {
             let returned = Returned::no_queue(routing_key, std::mem::take(message));
             return if mandatory { Err(Failure::Unroutable(returned.into())) } else { Ok(None) };
@@ -96,9 +93,18 @@ pub(crate) async fn route(
         Ok(Err(error)) => return Err(Failure::Stopped(error.into_broker_error())),
         Err(_) => return Err(Failure::Stopped(BrokerError::TimedOut(started.elapsed()))),
     };
+    let (ticks, entrance, level) = match format {
+        Format::Current => {
+            let ticks = ladder.ticks_for(delay, message.body.len());
+            (ticks, ladder.layout.entrance_for(ticks), Some(ticks.checked_ilog2().unwrap_or(0)))
+        }
+        Format::First => (layout::ticks(delay), first_format::level(layout::top_level(delay)), None),
+    };
+    let due = connections.config().clock.wall_time() + delay;
+    let label = Label { route: route.clone(), mandatory, due, user: ladder.user().to_owned() };
     label::erase(message);
     set_aside_deaths(message);
     label.put_on(message, &ladder.layout, ticks);
-    let publication = wire::encode(&entrance.exchange, routing_key, message, true).map_err(Failure::Stopped)?;
-    Ok(Some((publication, WaitsIn::Ladder(entrance.level))))
+    let publication = wire::encode(&entrance, routing_key, message, true).map_err(Failure::Stopped)?;
+    Ok(Some((publication, WaitsIn::Ladder(level))))
 }

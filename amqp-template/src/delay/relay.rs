@@ -31,8 +31,6 @@ use crate::{
     report::Report,
 };
 
-/// A message that is early by no more than this waits here, and not in the ladder.
-const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// How long a message that has fallen through the ladder waits here before it goes round again.
 const FALL_PAUSE: Duration = Duration::from_secs(5);
 /// A destination that has refused a message for this long is given up on.
@@ -59,9 +57,13 @@ impl Waiting {
     /// `None` if someone else has put it into the ladder.
     pub(super) fn read(delivery: Delivery) -> Option<Self> {
         let mut message = Incoming::decode(delivery, Arc::default()).message;
-        let descent = Descent::new(&message.deaths());
+        let descent = Descent::new(&message.deaths(), label::names_a_level(&message));
         let label = Label::take_off(&mut message)?;
         Some(Self { message, label, descent })
+    }
+
+    pub(super) fn due(&self) -> SystemTime {
+        self.label.due
     }
 }
 
@@ -77,18 +79,12 @@ impl Relay {
     }
 
     /// Returns once the message is safe elsewhere. One that is rejected takes the fallback, which keeps a copy.
-    pub(super) async fn pass_on(&self, delivery: Delivery) -> Settlement {
-        let Some(waiting) = Waiting::read(delivery) else { return Settlement::Reject };
-        let early_by = self.time_left(&waiting);
-        if early_by > LONGEST_HOLD {
+    pub(super) async fn pass_on(&self, waiting: Waiting) -> Settlement {
+        if !self.time_left(&waiting).is_zero() {
             self.has_seen_early.store(true, Ordering::Relaxed);
             count("early");
-            return self.send_round(&waiting, || self.time_left(&waiting)).await;
+            return self.send_round(&waiting, || self.ticks_left(&waiting)).await;
         }
-        if !early_by.is_zero() {
-            self.sleep(early_by).await;
-        }
-
         let error = match self.deliver(&waiting).await {
             Ok(()) => {
                 count("delivered");
@@ -165,26 +161,26 @@ impl Relay {
         let wait = timing::backoff(waiting.label.due, self.now(waiting));
         // The delay may have needed fewer levels. If this fails, so does the send, which is repeated.
         let _ = self.ladder.build(layout::top_level(wait)).await;
-        self.send_round(waiting, || wait).await
+        self.send_round(waiting, || layout::ticks(wait)).await
     }
 
     /// Puts the message back into the ladder, however long that takes. Handing it back would release it early.
-    async fn send_round(&self, waiting: &Waiting, delay: impl Fn() -> Duration) -> Settlement {
+    async fn send_round(&self, waiting: &Waiting, ticks: impl Fn() -> u32) -> Settlement {
         if waiting.descent.has_fallen_through {
             let mut closing = self.closing.clone();
             tokio::select! {
                 biased;
                 _ = closing.wait_for(|is_closing| *is_closing) => {}
-                () = self.sleep(delay().min(FALL_PAUSE)) => {}
+                () = self.sleep(FALL_PAUSE.min(layout::level_wait(0) * ticks())) => {}
             }
         }
         let mut backoff = Backoff::default();
         loop {
-            match self.enter(waiting, delay()).await {
+            match self.enter(waiting, ticks()).await {
                 Ok(()) => return Settlement::Ack,
                 Err(SendError::Refused { code: 404, .. }) => {
                     self.ladder.forget();
-                    let _ = self.ladder.build(layout::top_level(delay().min(MAX_DELAY))).await;
+                    let _ = self.ladder.build(ticks().max(1).ilog2()).await;
                 }
                 Err(error) => tracing::debug!(%error, "the ladder does not take a delayed message back yet"),
             }
@@ -194,13 +190,11 @@ impl Relay {
 
     /// Sends a message that is in a level on for the rest of its delay.
     pub(super) async fn send_on(&self, waiting: &Waiting) -> Result<(), SendError> {
-        self.enter(waiting, self.time_left(waiting)).await
+        self.enter(waiting, self.ticks_left(waiting)).await
     }
 
-    async fn enter(&self, Waiting { message, label, .. }: &Waiting, delay: Duration) -> Result<(), SendError> {
-        let ticks = layout::ticks(delay.min(MAX_DELAY));
-        let level = ticks.ilog2();
-        let route = Route { exchange: self.ladder.layout.level(level), routing_key: label.route.routing_key.clone() };
+    async fn enter(&self, Waiting { message, label, .. }: &Waiting, ticks: u32) -> Result<(), SendError> {
+        let route = Route { exchange: self.ladder.layout.entrance_for(ticks), ..label.route.clone() };
         let mut message = message.clone();
         label.put_on(&mut message, &self.ladder.layout, ticks);
         self.send(&route, &message, true).await
@@ -227,7 +221,16 @@ impl Relay {
         waiting.descent.now(self.clock().wall_time())
     }
 
-    fn time_left(&self, waiting: &Waiting) -> Duration {
+    /// Another user's exit may be missing, so its message leaves nothing to be held.
+    fn ticks_left(&self, waiting: &Waiting) -> u32 {
+        let delay = self.time_left(waiting).min(MAX_DELAY);
+        if waiting.label.user != self.ladder.user() {
+            return layout::ticks(delay);
+        }
+        self.ladder.ticks_for(delay, waiting.message.body.len())
+    }
+
+    pub(super) fn time_left(&self, waiting: &Waiting) -> Duration {
         waiting.label.due.duration_since(self.now(waiting)).unwrap_or_default()
     }
 

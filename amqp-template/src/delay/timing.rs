@@ -1,14 +1,42 @@
-//! Decides whether a message that has left the ladder is due, and how long a refused one waits. This does no I/O, and
-//! is given the time.
+//! Decides how much of a delay is spent in the ladder, whether a message that has left it is due, and how long a
+//! refused one waits. This does no I/O, and is given the time.
 
 use std::time::{Duration, SystemTime};
 
 use amqp_core::Death;
 
-use super::layout::{level_wait, top_level};
+use super::layout::{self, level_wait, top_level};
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(320);
 pub(super) const LONGEST_BACKOFF: Duration = Duration::from_millis(40_960);
+
+/// A message that leaves the ladder no earlier than this is held, unacked, until it is due.
+pub(super) const LONGEST_HOLD: Duration = Duration::from_secs(2);
+/// How long before its time a message is to reach the exit at the least, so that a slow step does not make it late.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// The levels below this are left out, which is up to 1.27 s.
+const LOWEST_USED_LEVEL: u32 = 7;
+
+/// Whether the sender's service holds a message for the end of its delay. That is more exact than the lowest levels,
+/// each of which also costs the broker a write.
+#[derive(Clone, Copy)]
+pub(super) enum Hold {
+    No,
+    /// It holds many already, so each has to pass one level, which paces them.
+    AfterOneLevel,
+    Yes,
+}
+
+/// How many ticks of `delay` are spent in the ladder. With none, the message goes straight to the exit.
+pub(super) fn ticks_in_ladder(delay: Duration, hold: Hold) -> u32 {
+    let whole = layout::ticks(delay);
+    let coarse = layout::ticks(delay.saturating_sub(HEAD_START)) >> LOWEST_USED_LEVEL << LOWEST_USED_LEVEL;
+    match hold {
+        Hold::No => whole,
+        Hold::AfterOneLevel if coarse == 0 => 1 << whole.ilog2(),
+        Hold::AfterOneLevel | Hold::Yes => coarse,
+    }
+}
 
 /// What `x-death` tells of a message's way down the ladder.
 pub(super) struct Descent {
@@ -19,10 +47,11 @@ pub(super) struct Descent {
 }
 
 impl Descent {
-    pub(super) fn new(deaths: &[Death]) -> Self {
+    pub(super) fn new(deaths: &[Death], had_levels: bool) -> Self {
         Self {
             left_at: deaths.iter().filter_map(|death| death.time).max(),
-            has_fallen_through: deaths.is_empty() || deaths.iter().any(|death| death.reason != "expired"),
+            has_fallen_through: (had_levels && deaths.is_empty())
+                || deaths.iter().any(|death| death.reason != "expired"),
         }
     }
 
@@ -58,7 +87,7 @@ mod tests {
             Value::Table(Table::from(fields))
         };
         let deaths: Vec<_> = deaths.iter().map(death).collect();
-        Descent::new(&Message::default().with_header("x-death", deaths).deaths())
+        Descent::new(&Message::default().with_header("x-death", deaths).deaths(), true)
     }
 
     #[test]
@@ -74,6 +103,20 @@ mod tests {
         assert!(!descent(&[("expired", 1), ("expired", 1)]).has_fallen_through);
         assert!(descent(&[("expired", 1), ("maxlen", 1)]).has_fallen_through);
         assert!(descent(&[]).has_fallen_through);
+        assert!(!Descent::new(&[], false).has_fallen_through);
+    }
+
+    #[test]
+    fn what_the_ladder_leaves_of_a_delay_can_be_held() {
+        for delay in (1..20_000).chain([super::super::MAX_DELAY.as_millis() as u64]).map(Duration::from_millis) {
+            let in_ladder = |hold| level_wait(0) * ticks_in_ladder(delay, hold);
+            assert!((delay..delay + level_wait(0)).contains(&in_ladder(Hold::No)));
+            assert!(delay - in_ladder(Hold::Yes) < LONGEST_HOLD, "{delay:?}");
+            assert!(delay.saturating_sub(in_ladder(Hold::AfterOneLevel)) < LONGEST_HOLD, "{delay:?}");
+            assert!(!in_ladder(Hold::AfterOneLevel).is_zero());
+        }
+        assert_eq!(ticks_in_ladder(Duration::from_secs(1), Hold::Yes), 0);
+        assert_eq!(ticks_in_ladder(Duration::from_secs(5), Hold::Yes), 0b1_1000_0000);
     }
 
     #[test]

@@ -68,6 +68,7 @@ pub(crate) struct Machine {
     liveness: Liveness,
     blocked: Option<String>,
     pub(crate) major_version: Option<u32>,
+    pub(crate) has_movable_clock: bool,
     /// Control has sent the connection's close. The broker ignores all that follows it.
     closing: bool,
     /// Why the connection ended. The first reason stands.
@@ -91,6 +92,7 @@ impl Machine {
             liveness: Liveness::new(now),
             blocked: None,
             major_version: None,
+            has_movable_clock: false,
             closing: false,
             end: None,
             changes: Vec::new(),

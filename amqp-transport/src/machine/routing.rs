@@ -75,7 +75,10 @@ impl Machine {
                 return Ok(());
             }
             Some(method::CONNECTION_CLOSE_OK) => self.cut(BrokerError::Closed),
-            Some(method::CONNECTION_START) => self.major_version = major_version(frame),
+            Some(method::CONNECTION_START) => {
+                self.major_version = major_version(frame);
+                self.has_movable_clock = server_property(frame, b"\x0dmovable_clockt").is_some();
+            }
             Some(method::CONNECTION_BLOCKED) => {
                 self.blocked = Some(take_text(&mut fields(start, frame))?);
                 self.note(Change::Status);
@@ -221,10 +224,13 @@ fn fields(start: FrameStart, frame: &[u8]) -> &[u8] {
     &start.payload(frame)[size_of::<u32>()..]
 }
 
-/// Finds the entry `version` among the server's properties, which lapin does not pass on.
+/// What follows a name and its type among the server's properties, which lapin does not pass on.
+fn server_property<'a>(start: &'a [u8], name_and_type: &[u8]) -> Option<&'a [u8]> {
+    let name = start.windows(name_and_type.len()).position(|bytes| bytes == name_and_type)?;
+    start.get(name + name_and_type.len()..)
+}
+
 fn major_version(start: &[u8]) -> Option<u32> {
-    const KEY_AND_TYPE: &[u8] = b"\x07versionS";
-    let key = start.windows(KEY_AND_TYPE.len()).position(|bytes| bytes == KEY_AND_TYPE)?;
-    let text = start.get(key + KEY_AND_TYPE.len() + size_of::<u32>()..)?;
+    let text = server_property(start, b"\x07versionS")?.get(size_of::<u32>()..)?;
     str::from_utf8(text.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
 }

@@ -55,8 +55,13 @@ async fn main() -> Result<()> {
     if options.spaced > 0 {
         bench.lateness(options.spaced).await?;
     }
-    bench.rate("one level", options.flood, |_| Duration::from_millis(1280)).await?;
-    bench.rate("scattered over 1.27 s", options.flood, |number| scattered(number, 1270)).await?;
+    // 2,560 ms is a single level of the ladder, where holding the end of a delay saves nothing.
+    for delay in [100, 1000, 2560, 5000].map(Duration::from_millis) {
+        bench.rate(&format!("{delay:?}"), options.flood, |_| delay).await?;
+    }
+    for most in [1270, 10_000] {
+        bench.rate(&format!("scattered up to {most}ms"), options.flood, |number| scattered(number, most)).await?;
+    }
     Ok(app.shutdown().await?)
 }
 

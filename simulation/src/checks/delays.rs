@@ -47,7 +47,7 @@ impl Evidence<'_> {
         let is_in_ladder = |event: &&&Event| event.queue.as_deref().is_some_and(|queue| queue.starts_with(LADDER));
         let mut times = self.journey(message).iter().filter(is_in_ladder).map(|event| event.at);
         let Some(entered) = times.next() else { return false };
-        let left = times.last().unwrap_or(entered);
+        let left = times.next_back().unwrap_or(entered);
         self.ledger.is_disrupted(&(entered..=left))
     }
 

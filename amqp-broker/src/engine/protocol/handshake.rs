@@ -59,13 +59,17 @@ impl Engine {
         }
         self.cx.clients.connections[id].phase = Phase::Starting;
         // Clients choose features by product and version, so those are RabbitMQ's.
-        let properties = Table::new()
+        let mut properties = Table::new()
             .with("capabilities", CAPABILITIES.into_iter().map(|name| (name, true)).collect::<Table>())
             .with("cluster_name", self.cluster_name.as_str())
             .with("information", "amqp-broker, an in-memory stand-in for RabbitMQ")
             .with("platform", concat!("amqp-broker ", env!("CARGO_PKG_VERSION")))
             .with("product", "RabbitMQ")
             .with("version", self.cx.config.version());
+        // Our client then leaves the whole of a delay to this clock, so that `advance` is exact.
+        if !self.cx.config.shares_clock_with_clients {
+            properties = properties.with("movable_clock", true);
+        }
         self.cx.clients.send_to(id, method::CONNECTION_START, |out| {
             out.u8(0).u8(9).table(&properties).long("PLAIN AMQPLAIN ANONYMOUS").long("en_US")
         });

@@ -31,6 +31,16 @@ async fn another_client_gets_it_as_it_was_sent_and_no_copy_stays(rabbit: Rabbit)
 }
 
 #[rabbit_test]
+async fn messages_with_one_delay_keep_their_order(rabbit: Rabbit) -> Result<()> {
+    let template = connect(rabbit.config(), &["due"]).await?;
+    let sends = (0..500usize).map(|number| template.convert_and_send("", "due", &number).delay(SHORT * 10));
+    template.send_all(sends).await.into_iter().collect::<Result<(), _>>()?;
+    until_depth(&template, "due", 500).await;
+    assert_eq!(numbers_in(&template, "due").await?, (0..500).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[rabbit_test]
 async fn an_expiration_starts_at_the_destination(rabbit: Rabbit) -> Result<()> {
     let template = rabbit.template();
     template.admin().declare(QueueBuilder::durable("offers").with_dead_letter_queue()).await?;
@@ -107,7 +117,7 @@ async fn a_full_queue_holds_up_no_other_and_gets_its_messages_once_there_is_room
 #[rabbit_test]
 async fn an_instance_that_has_sent_nothing_takes_over_from_one_that_has_gone(rabbit: Rabbit) -> Result<()> {
     let sender = connect(rabbit.config(), &["due"]).await?;
-    sender.convert_and_send("", "due", &1).delay(Duration::from_secs(1)).await?;
+    sender.convert_and_send("", "due", &1).delay(Duration::from_secs(3)).await?;
     sender.close().await;
     let successor = connect(rabbit.config(), &[]).await?;
     let (message, ..) = next_untouched(&successor, "due").await?;
@@ -127,7 +137,7 @@ async fn the_broker_delivers_for_a_sender_that_has_gone_and_a_listener_sees_no_t
     let sender = RabbitTemplate::connect(rabbit.user("batch", Permissions::all()).await.config()).await?;
     let message = Message::text("later").with_message_id("1").with_priority(9);
     for key in ["nowhere", "placed"] {
-        sender.send("orders", key, message.clone()).delay(Duration::from_secs(1)).await?;
+        sender.send("orders", key, message.clone()).delay(Duration::from_secs(3)).await?;
     }
     sender.close().await;
 
