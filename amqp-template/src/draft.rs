@@ -19,7 +19,7 @@ use crate::{
     trace,
 };
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Route {
     pub(crate) exchange: String,
     pub(crate) routing_key: String,

@@ -169,11 +169,9 @@ impl Transaction {
                 BrokerError::Disconnected("the transaction lost its channel or a send, which rolled it back".into());
             return Err(self.error(Failure::Stopped(cause)));
         }
+        self.write_for_plugin().await?;
         // From here on it may be committed, and a copy would repeat a message.
         self.at_risk = AtRisk::default();
-        for publication in &self.for_plugin {
-            self.channel.publish(publication).await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
-        }
         self.channel.commit().await.map_err(|cause| self.error(Failure::Unknown(cause)))?;
         drop(may_commit);
         let mut outcome = Ok(());
@@ -196,6 +194,19 @@ impl Transaction {
         }
         // A channel that cannot be closed is gone, which has rolled it back too.
         let _ = self.channel.close().await;
+    }
+
+    async fn write_for_plugin(&mut self) -> Result<(), SendError> {
+        for (written, publication) in self.for_plugin.iter().enumerate() {
+            let accepted = self.channel.publish(publication).and_then(|()| self.channel.round_trip()).await;
+            let failure = match accepted {
+                Ok(()) => continue,
+                Err(cause @ BrokerError::Refused { code: 403..=406, .. }) if written == 0 => Failure::Stopped(cause),
+                Err(cause) => Failure::Unknown(cause),
+            };
+            return Err(failure.at(publication.exchange(), publication.routing_key()));
+        }
+        Ok(())
     }
 
     fn take_returns(&self) -> Vec<Returned> {

@@ -13,7 +13,7 @@ use std::{
     collections::{HashMap, HashSet},
     fmt,
     sync::{
-        Arc, OnceLock,
+        Arc, LazyLock, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -111,15 +111,26 @@ impl Connections {
         self.0.context.plugin_exchanges.read().contains(name)
     }
 
-    /// A name for whom the broker takes these connections to be: the user of the first login. A token or a certificate
-    /// may come with no user name, and then it is the connection's name.
+    /// Whether the login has a user name. A token or a certificate may come with none.
+    pub fn has_username(&self) -> bool {
+        !self.config().connection.external_auth && !self.username().is_empty()
+    }
+
+    fn username(&self) -> &str {
+        self.0.context.first_username.get().unwrap_or(&self.config().connection.credentials.username)
+    }
+
+    /// A name that the instances of a service share: the user of the first login, or else the connection's name, or
+    /// else the program's.
     pub fn login_name(&self) -> &str {
-        let settings = &self.config().connection;
-        let username = self.0.context.first_username.get().unwrap_or(&settings.credentials.username);
-        if settings.external_auth || username.is_empty() {
-            return settings.name.as_deref().unwrap_or("unnamed");
+        static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+            let path = std::env::current_exe().unwrap_or_default();
+            path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        });
+        if self.has_username() {
+            return self.username();
         }
-        username
+        self.config().connection.name.as_deref().unwrap_or(&PROGRAM)
     }
 
     /// A number that grows at each reconnect and each deletion. What was seen on the broker before may be gone then.

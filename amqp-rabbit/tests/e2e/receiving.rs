@@ -337,7 +337,7 @@ async fn the_stored_format_of_a_renewed_message(rabbit: Rabbit) -> Result<()> {
 
     let mut record = Table::new();
     record.extend([("queue", "orders"), ("exchange", "amq.direct"), ("routing-key", "placed")]);
-    record.extend([("attempt", 1_i64), ("strikes", 0), ("requeues", 0)]);
+    record.extend([("attempt", 1_i64), ("strikes", 0), ("made-way", 0), ("requeues", 0)]);
     let expected = kept
         .with_header(RENEWALS, record)
         .with_header("x-original-user-id", user)

@@ -105,11 +105,10 @@ async fn a_message_that_does_not_convert_survives_the_commit(rabbit: Rabbit) -> 
 #[rabbit_test]
 async fn cancelled_and_dropped_transactions_give_their_channels_back(rabbit: Rabbit, broker: Broker) -> Result<()> {
     let template = connect(rabbit.config(), &[]).await?;
-    let before = broker.channels().await.len();
     for turns in 0..50 {
         cancel_after(turns % 5 + 1, template.transaction()).await;
     }
     template.transaction().await?.commit().await?;
-    until(|| async { broker.channels().await.len() == before }).await;
+    until(|| async { broker.channels().await.is_empty() }).await;
     Ok(())
 }

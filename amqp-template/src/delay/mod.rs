@@ -5,7 +5,7 @@
 //! | [`layout`], [`label`] | The stored format: the ladder's queues, and a waiting message's headers |
 //! | [`ladder`], [`bindings`] | Declare what a send needs |
 //! | [`service`], [`exit`] | Take due messages from the ladder |
-//! | [`timing`], [`relay`] | Decide what becomes of each, and send it there |
+//! | [`timing`], [`relay`], [`senders`] | Decide what becomes of each, and send it there |
 //! | [`upkeep`] | Keep the ladder from being deleted |
 
 mod bindings;
@@ -16,6 +16,7 @@ mod ladder;
 mod layout;
 mod overview;
 mod relay;
+mod senders;
 mod service;
 mod timing;
 mod upkeep;

@@ -8,11 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use amqp_core::{
-    AdminError, Clock, Message, Refusal,
-    time::{Backoff, deadline},
-    wire::{self, Incoming},
-};
+use amqp_core::{AdminError, Clock, Message, Refusal, time::Backoff, wire::Incoming};
 use amqp_transport::{Delivery, Settlement};
 use tokio::sync::watch;
 
@@ -20,16 +16,10 @@ use super::{
     Ladder, MAX_DELAY,
     label::{self, Label},
     layout,
+    senders::Senders,
     timing::{self, Descent},
 };
-use crate::{
-    Returned, SendError,
-    draft::Route,
-    error::Failure,
-    failed::undelivered_copy,
-    publisher::{Entry, Publisher},
-    report::Report,
-};
+use crate::{Returned, SendError, draft::Route, error::Failure, failed::undelivered_copy};
 
 /// How long a message that has fallen through the ladder waits here before it goes round again.
 const FALL_PAUSE: Duration = Duration::from_secs(5);
@@ -38,7 +28,7 @@ const LONGEST_REFUSAL: Duration = Duration::from_hours(24);
 
 pub(super) struct Relay {
     pub(super) ladder: Arc<Ladder>,
-    publisher: Publisher,
+    senders: Senders,
     closing: watch::Receiver<bool>,
     /// Set once the broker has refused the default exchange to this user.
     lacks_default_exchange: AtomicBool,
@@ -70,7 +60,7 @@ impl Waiting {
 impl Relay {
     pub(super) fn new(ladder: Arc<Ladder>, closing: watch::Receiver<bool>) -> Self {
         Self {
-            publisher: Publisher::spawn_without_retry(ladder.clone()),
+            senders: Senders::new(ladder.clone()),
             ladder,
             closing,
             lacks_default_exchange: AtomicBool::new(false),
@@ -97,6 +87,10 @@ impl Relay {
         if error.is_transient() && !(is_nack && is_given_up) {
             return self.back_off(&waiting).await;
         }
+        if matches!(error, SendError::Refused { code: 403, .. }) && !self.ladder.connections.has_username() {
+            // Another service may have the same name, and other rights. The fallback has the sender's binding.
+            return Settlement::Reject;
+        }
         match self.park(&waiting, &error).await {
             Ok(()) => Settlement::Ack,
             Err(SendError::Invalid { .. }) => Settlement::Reject,
@@ -107,7 +101,7 @@ impl Relay {
     async fn deliver(&self, Waiting { message, label, .. }: &Waiting) -> Result<(), SendError> {
         let is_to_queue = label.route.exchange.is_empty();
         if !is_to_queue || !self.lacks_default_exchange.load(Ordering::Relaxed) {
-            match self.send(&label.route, message, label.mandatory).await {
+            match self.senders.send(&label.route, message, label.mandatory).await {
                 Err(SendError::Refused { code: 403, .. }) if is_to_queue => {
                     self.lacks_default_exchange.store(true, Ordering::Relaxed);
                 }
@@ -127,7 +121,7 @@ impl Relay {
         let Ladder { layout, bindings, .. } = &*self.ladder;
         let route = Route { exchange: layout.direct(), routing_key: queue.to_owned() };
         let bind_and_send = async || match bindings.ensure(layout.direct_binding(queue)).await {
-            Ok(()) => self.send(&route, message, true).await,
+            Ok(()) => self.senders.send(&route, message, true).await,
             Err(error) if error.refusal() == Some(Refusal::NoQueue) => {
                 Err(SendError::Unroutable(Returned::no_queue(queue, message.clone()).into()))
             }
@@ -158,13 +152,16 @@ impl Relay {
 
     async fn back_off(&self, waiting: &Waiting) -> Settlement {
         count("refused");
-        let wait = timing::backoff(waiting.label.due, self.now(waiting));
+        let headers = &waiting.message.properties.headers;
+        let has_one_queue =
+            waiting.label.route.exchange.is_empty() && !headers.contains_key("CC") && !headers.contains_key("BCC");
+        let wait = timing::backoff(waiting.label.due, self.now(waiting), has_one_queue);
         // The delay may have needed fewer levels. If this fails, so does the send, which is repeated.
         let _ = self.ladder.build(layout::top_level(wait)).await;
         self.send_round(waiting, || layout::ticks(wait)).await
     }
 
-    /// Puts the message back into the ladder, however long that takes. Handing it back would release it early.
+    /// Puts the message back into the ladder, however long that takes, unless that is refused. Handing it back would release it early.
     async fn send_round(&self, waiting: &Waiting, ticks: impl Fn() -> u32) -> Settlement {
         if waiting.descent.has_fallen_through {
             let mut closing = self.closing.clone();
@@ -182,7 +179,11 @@ impl Relay {
                     self.ladder.forget();
                     let _ = self.ladder.build(ticks().max(1).ilog2()).await;
                 }
-                Err(error) => tracing::debug!(%error, "the ladder does not take a delayed message back yet"),
+                Err(error) if error.is_transient() => tracing::debug!(%error, "the ladder takes no message now"),
+                Err(error) => {
+                    let is_parked = self.park(waiting, &error).await.is_ok();
+                    return if is_parked { Settlement::Ack } else { Settlement::Reject };
+                }
             }
             backoff.pause().await;
         }
@@ -197,20 +198,7 @@ impl Relay {
         let route = Route { exchange: self.ladder.layout.entrance_for(ticks), ..label.route.clone() };
         let mut message = message.clone();
         label.put_on(&mut message, &self.ladder.layout, ticks);
-        self.send(&route, &message, true).await
-    }
-
-    /// Nothing of the template's own is applied: the post-processors have run, and the callbacks have been told.
-    async fn send(&self, route: &Route, message: &Message, mandatory: bool) -> Result<(), SendError> {
-        let Route { exchange, routing_key } = route;
-        let publication = wire::encode(exchange, routing_key, message, mandatory);
-        let publication = publication.map_err(|cause| Failure::Stopped(cause).at(exchange, routing_key))?;
-        let (report, pending) = Report::for_caller();
-        let timeout = self.ladder.connections.config().template.send_timeout;
-        let mut entry = Entry::new(publication, report, deadline(timeout));
-        entry.user_id = message.properties.user_id.as_deref().map(Box::from);
-        self.publisher.submit(entry).await;
-        pending.await
+        self.senders.send(&route, &message, true).await
     }
 
     fn clock(&self) -> &Clock {

@@ -8,11 +8,13 @@ use amqp_core::Death;
 use super::layout::{self, level_wait, top_level};
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(320);
-pub(super) const LONGEST_BACKOFF: Duration = Duration::from_millis(40_960);
+const LONGEST_BACKOFF_FOR_ONE_QUEUE: Duration = Duration::from_millis(40_960);
+/// Where a message may have several queues, each try repeats it in those that are not full.
+pub(super) const LONGEST_BACKOFF: Duration = Duration::from_millis(655_360);
 
 /// A message that leaves the ladder no earlier than this is held, unacked, until it is due.
 pub(super) const LONGEST_HOLD: Duration = Duration::from_secs(2);
-/// How long before its time a message is to reach the exit at the least, so that a slow step does not make it late.
+/// How long before its time a message is to reach the exit, so that a slow step does not make it late.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// The levels below this are left out, which is up to 1.27 s.
 const LOWEST_USED_LEVEL: u32 = 7;
@@ -30,7 +32,10 @@ pub(super) enum Hold {
 /// How many ticks of `delay` are spent in the ladder. With none, the message goes straight to the exit.
 pub(super) fn ticks_in_ladder(delay: Duration, hold: Hold) -> u32 {
     let whole = layout::ticks(delay);
-    let coarse = layout::ticks(delay.saturating_sub(HEAD_START)) >> LOWEST_USED_LEVEL << LOWEST_USED_LEVEL;
+    let without_lowest = |ticks: u32| ticks >> LOWEST_USED_LEVEL << LOWEST_USED_LEVEL;
+    let ahead = without_lowest(layout::ticks(delay.saturating_sub(HEAD_START)));
+    // The head start is not worth more levels, as with 0b0111 in place of 0b1000.
+    let coarse = std::cmp::min_by_key(ahead, without_lowest(whole), |ticks| ticks.count_ones());
     match hold {
         Hold::No => whole,
         Hold::AfterOneLevel if coarse == 0 => 1 << whole.ilog2(),
@@ -66,9 +71,10 @@ impl Descent {
 }
 
 /// How long a message that was due at `due` waits before its next try. It is the wait of a single level.
-pub(super) fn backoff(due: SystemTime, now: SystemTime) -> Duration {
+pub(super) fn backoff(due: SystemTime, now: SystemTime, has_one_queue: bool) -> Duration {
+    let longest = if has_one_queue { LONGEST_BACKOFF_FOR_ONE_QUEUE } else { LONGEST_BACKOFF };
     let overdue = now.duration_since(due).unwrap_or_default();
-    level_wait(top_level(overdue.clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF)))
+    level_wait(top_level(overdue.clamp(SHORTEST_BACKOFF, longest)))
 }
 
 #[cfg(test)]
@@ -111,17 +117,19 @@ mod tests {
         for delay in (1..20_000).chain([super::super::MAX_DELAY.as_millis() as u64]).map(Duration::from_millis) {
             let in_ladder = |hold| level_wait(0) * ticks_in_ladder(delay, hold);
             assert!((delay..delay + level_wait(0)).contains(&in_ladder(Hold::No)));
-            assert!(delay - in_ladder(Hold::Yes) < LONGEST_HOLD, "{delay:?}");
+            assert!(delay.saturating_sub(in_ladder(Hold::Yes)) < LONGEST_HOLD, "{delay:?}");
             assert!(delay.saturating_sub(in_ladder(Hold::AfterOneLevel)) < LONGEST_HOLD, "{delay:?}");
             assert!(!in_ladder(Hold::AfterOneLevel).is_zero());
         }
         assert_eq!(ticks_in_ladder(Duration::from_secs(1), Hold::Yes), 0);
         assert_eq!(ticks_in_ladder(Duration::from_secs(5), Hold::Yes), 0b1_1000_0000);
+        assert_eq!(ticks_in_ladder(Duration::from_millis(10_240), Hold::Yes), 1 << 10);
     }
 
     #[test]
     fn the_backoff_grows_with_the_lateness_up_to_a_cap() {
-        let after = |overdue: u64| backoff(at(1000), at(1000 + overdue)).as_millis();
+        let after = |overdue: u64| backoff(at(1000), at(1000 + overdue), true).as_millis();
         assert_eq!([0, 1_000, 10_000, 60_000, 86_400_000].map(after), [320, 640, 5_120, 40_960, 40_960]);
+        assert_eq!(backoff(at(0), at(86_400_000), false), LONGEST_BACKOFF);
     }
 }

@@ -45,7 +45,8 @@ pub(super) async fn keep_up(relay: &Arc<Relay>) -> Infallible {
     let mut round = 1;
     let mut last_connection = None;
     loop {
-        tokio::time::sleep(ROUND).await;
+        // Two instances that read a level at once could put its first two messages back in the wrong order.
+        tokio::time::sleep(ROUND.mul_f64(0.9 + 0.2 * fastrand::f64())).await;
         let Ok(connection) = ladder.connections.consuming().connected().await else { continue };
         if last_connection.as_ref() != Some(&connection) {
             // A broker that has restarted counts the expiry of all its queues from that moment.

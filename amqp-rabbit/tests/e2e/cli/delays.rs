@@ -56,7 +56,8 @@ async fn declare_serves_users_who_may_not_configure(rabbit: Rabbit) -> Result<()
     let users = [shop.name(), "other"];
     assert_eq!(declared.json(0), json!({ "ok": true, "ladder": "shop.delay", "up_to_ms": 60_000, "users": users }));
     assert!(rabbit.admin().queue_info("shop.delay.exit.other").await?.is_some());
-    assert_eq!(rabbit.admin().queue_info("shop.delay.level.13").await?, None);
+    assert!(rabbit.admin().queue_info("shop.delay.level.16").await?.is_some());
+    assert_eq!(rabbit.admin().queue_info("shop.delay.level.17").await?, None);
 
     let mut config = shop.config();
     config.template.delay_ladder = "shop.delay".into();

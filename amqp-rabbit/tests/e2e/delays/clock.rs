@@ -292,3 +292,18 @@ async fn an_advance_gives_the_sender_more_than_its_socket_holds(rabbit: Rabbit, 
     assert_eq!((depth(&template, "due").await, depth(&template, super::COPIES).await), (100, 0));
     Ok(())
 }
+
+#[rabbit_test]
+async fn a_message_that_falls_due_in_a_long_alarm_comes_once(rabbit: Rabbit, broker: Broker) -> Result<()> {
+    let template = declare(rabbit.config().send_timeout(Duration::from_secs(2))).await?;
+    template.convert_and_send("due", "", &1).delay(HOUR).await?;
+    broker.set_alarm(true).await;
+    broker.advance(HOUR).await;
+    assert_eq!(verdict(&template.convert_and_send("", "nowhere", &0).await), "not sent");
+
+    broker.set_alarm(false).await;
+    until_depth(&template, "due", 1).await;
+    broker.advance(HOUR).await;
+    assert_eq!(drain::<u32>(&template, "due").await?, [1]);
+    Ok(())
+}
