@@ -16,7 +16,8 @@ fn seeds_that_once_failed_pass() {
     let crashes =
         [27_183, 90_380, 21_644, 36_836, 43_553, 64_667, 35_370, 17_018, 48_510, 54_343, 19_362, 48_167, 74_956];
     let others = [93_719, 70_849, 47_145, 15_977, 16_328];
-    for seed in [&unseen_returns[..], &crashes, &others].concat() {
+    let delays = [65_641, 73_707, 76_448, 2_043, 2_324, 4_622, 5_546, 7_458, 8_835];
+    for seed in [&unseen_returns[..], &crashes, &delays, &others].concat() {
         let failures = amqp_simulation::run(seed).failures;
         assert!(failures.is_empty(), "seed {seed}: {}", failures[0]);
     }
