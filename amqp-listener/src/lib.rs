@@ -16,7 +16,7 @@ pub mod macro_support;
 mod recoverer;
 
 pub use amqp_macros::{rabbit_handler, rabbit_listener};
-pub use app::{AppHandle, ListenerHandle, RabbitApp, RunningApp, ShutdownError, StartError};
+pub use app::{AppHandle, ListenerHandle, RabbitApp, RunningApp, ShutdownError, StartError, stop_signal};
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use container::Probe;

@@ -141,8 +141,8 @@ pub enum ReceiveError {
     },
     /// The messages of a quorum queue cannot be looked at, since the broker takes no copies of them.
     #[error(
-        "cannot look through the quorum queue '{queue}': its delivery limit could drop a message that is put back, \
-         so each is replaced by a copy, which needs the write right on 'amq.default'. But {cause}"
+        "cannot look through the quorum queue '{queue}': {cause}. Its delivery limit could drop a message that is put \
+         back, so each is replaced by a copy, which needs the write right on 'amq.default'"
     )]
     CannotCopy {
         /// The queue.

@@ -145,6 +145,7 @@ impl Rules<'_> {
             return self.require("retry.later-for", !has_waits, expected);
         }
         self.deadline("retry.later-interval", first)?;
+        self.require("retry.later-interval", first <= LONGEST_LATER_WAIT, "at most 30 days, the longest delay")?;
         self.wait("retry.later-for", Some(retry.later_for))?;
         let has_room = retry.later_for.is_zero() || retry.later_for >= first;
         self.require("retry.later-for", has_room, &format!("at least the first wait, which is {first:?}"))?;

@@ -82,6 +82,7 @@ fn waits_that_cannot_work_are_refused_by_their_key() {
         ("later-multiplier: 2", "later-for", "a duration, or else `later-attempts`"),
         ("later-for: 6h, later-interval: 0", "later-interval", "a duration above zero"),
         ("later-for: 6h, later-multiplier: 0.5", "later-multiplier", "a number of at least 1"),
+        ("later-attempts: 1, later-interval: 40d", "later-interval", "at most 30 days"),
         ("later-for: 6h, later-max-interval: 5s", "later-max-interval", "from the first wait, 10s, to 30 days"),
         ("later-for: 6h, later-max-interval: 31d", "later-max-interval", "from the first wait, 10s, to 30 days"),
         ("later-for: 6h, later-jitter: 20", "later-jitter", "a number from 0 to 1"),

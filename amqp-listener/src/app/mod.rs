@@ -12,7 +12,7 @@ use amqp_template::{RabbitTemplate, SharedParts};
 pub use error::{ShutdownError, StartError};
 pub use handle::AppHandle;
 pub use listener_handle::ListenerHandle;
-pub use running::RunningApp;
+pub use running::{RunningApp, stop_signal};
 
 use crate::{
     Listener,

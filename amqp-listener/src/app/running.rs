@@ -31,7 +31,7 @@ impl RunningApp {
 
     /// Runs until SIGTERM or Ctrl-C, then [shuts down](Self::shutdown).
     pub async fn run_until_signal(self) -> Result<(), ShutdownError> {
-        let signalled = signal().await;
+        let signalled = stop_signal().await;
         self.shutdown().await.and(signalled.map_err(ShutdownError::Signal))
     }
 
@@ -84,8 +84,9 @@ impl Drop for RunningApp {
     }
 }
 
+/// Waits for SIGTERM or Ctrl-C. From its first poll on, neither ends the process.
 #[cfg(unix)]
-async fn signal() -> io::Result<()> {
+pub async fn stop_signal() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
@@ -94,7 +95,8 @@ async fn signal() -> io::Result<()> {
     }
 }
 
+/// Waits for Ctrl-C. From its first poll on, that does not end the process.
 #[cfg(not(unix))]
-async fn signal() -> io::Result<()> {
+pub async fn stop_signal() -> io::Result<()> {
     tokio::signal::ctrl_c().await
 }

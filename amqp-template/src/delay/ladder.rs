@@ -177,6 +177,11 @@ impl Ladder {
             self.ensure(&self.layout.unused_topology()).await?;
         }
         self.ensure(&self.layout.base()).await?;
+        match self.ensure(&self.layout.copies_topology()).await {
+            // It lives on one node, which is down.
+            Err(error) if error.refusal() == Some(Refusal::Unavailable) => {}
+            declared => declared?,
+        }
         self.ensure_parking().await?;
         match self.ensure(&self.layout.exit_topology(self.user())).await {
             Err(error) if is_forbidden(&error) => {
@@ -219,16 +224,20 @@ impl Ladder {
             return false;
         }
         let mut queues: Vec<_> = (0..levels).map(|number| self.layout.level(number)).collect();
-        queues.push(self.layout.copies());
         if has_exit {
             queues.push(self.layout.exit(self.user()));
         }
         let look = async {
             let connection = self.connections.consuming().current().ok_or(BrokerError::Closed)?;
             let channel = connection.channel().await?;
+            // It is last, since a refusal ends the calls behind it.
+            queues.push(self.layout.copies());
             try_join_all(queues.iter().map(|queue| channel.count_queue(queue))).await
         };
-        look.await.is_ok()
+        match look.await {
+            Ok(_) => true,
+            Err(error) => error.refusal() == Some(Refusal::Unavailable),
+        }
     }
 
     /// Binds each level again, which shows whether its exchange is still there.

@@ -96,10 +96,15 @@ impl Layout {
         matches!(kind, Some("level" | "exits" | "exit" | "fallback" | "direct"))
     }
 
-    /// All that lies below level 0, apart from the exits themselves.
+    /// The exchanges below level 0.
     pub(super) fn base(&self) -> Topology {
         // Its own alternate, so that a policy cannot give it one.
         let direct = ExchangeBuilder::direct(self.direct()).alternate(self.direct());
+        let exits = ExchangeBuilder::headers(self.exits()).alternate(self.fallback());
+        Topology::new().with([direct, ExchangeBuilder::headers(self.fallback()), exits])
+    }
+
+    pub(super) fn copies_topology(&self) -> Topology {
         // Only a classic queue's `overflow` stands against a policy. Its dead letters go where nothing is bound.
         let copies = QueueBuilder::durable(self.copies())
             .classic()
@@ -111,11 +116,7 @@ impl Layout {
             .dead_letter_routing_key(self.copies());
         // Without a queue that takes everything, the broker would keep an unroutable message and hold up the rest.
         let copy_all = BindingBuilder::bind(self.copies().as_str()).to(self.fallback()).build();
-        Topology::new()
-            .with([direct, ExchangeBuilder::headers(self.fallback())])
-            .with(ExchangeBuilder::headers(self.exits()).alternate(self.fallback()))
-            .with(copies)
-            .with(copy_all.with_argument("x-match", "all"))
+        Topology::new().with(copies).with(copy_all.with_argument("x-match", "all"))
     }
 
     pub(super) fn unused_topology(&self) -> Topology {

@@ -89,7 +89,8 @@ impl Delays {
     /// need no right to configure it. What exists stays as it is. If this is cancelled, a part may be declared.
     pub async fn declare(&self, longest: Duration, users: &[impl AsRef<str> + Sync]) -> Result<(), AdminError> {
         let Ladder { connections, layout, .. } = &*self.0;
-        let mut topology = layout.unused_topology().with(layout.base()).with(layout.parking_topology());
+        let mut topology =
+            layout.unused_topology().with(layout.base()).with(layout.copies_topology()).with(layout.parking_topology());
         for user in users {
             topology.merge(layout.exit_topology(user.as_ref()));
         }

@@ -10,6 +10,8 @@ use crate::{Event, Events};
 
 /// How long a close gives to the renewal of bindings.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(1);
+const FIRST_PAUSE_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE_BETWEEN_LOOKS: Duration = Duration::from_hours(1);
 const BETWEEN_LOOKS_FOR_EXIT: Duration = Duration::from_secs(30);
 
 /// The template's end of the task. Once it is dropped, the task settles what it holds and ends.
@@ -108,18 +110,29 @@ async fn run(ladder: Arc<Ladder>, events: Events, stage: watch::Sender<Stage>, c
     }
 }
 
-/// Looks once after each connect: an earlier instance may have left messages in the ladder.
+/// Looks after each connect, since an earlier instance may have left messages in the ladder. Another instance may
+/// make the exit later, so it also looks in between, ever more seldom: RabbitMQ logs each miss as an error.
 async fn until_exit_is_found(ladder: &Ladder, mut events: Events) {
     let mut first_role = None;
-    while let Some(event) = events.recv().await {
-        if let Event::Connected { role, .. } = event
-            && *first_role.get_or_insert(role) == role
-            && ladder.finds_exit().await
-        {
+    let mut pause = FIRST_PAUSE_BETWEEN_LOOKS;
+    loop {
+        let connect = async {
+            while let Some(event) = events.recv().await {
+                if let Event::Connected { role, .. } = event
+                    && *first_role.get_or_insert(role) == role
+                {
+                    return;
+                }
+            }
+            std::future::pending().await
+        };
+        if tokio::time::timeout(pause, connect).await.is_err() {
+            pause = LONGEST_PAUSE_BETWEEN_LOOKS.min(pause * 2);
+        }
+        if ladder.finds_exit().await {
             return;
         }
     }
-    std::future::pending().await
 }
 
 /// For a user who may not declare its exit. Once an operator has, its messages wait there.

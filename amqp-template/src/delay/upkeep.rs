@@ -27,7 +27,8 @@ const ROUND: Duration = Duration::from_secs(2);
 const EARLY_READS: [u64; 2] = [1, 4];
 /// How often bindings are renewed and levels read, for a policy that is set later.
 const ROUNDS_BETWEEN_RENEWALS: u64 = 15;
-/// How often to look for levels that other instances have added. RabbitMQ logs each look as an error.
+/// How often to look for levels that other instances have added, after the first minute and with no policy seen.
+/// RabbitMQ logs each look as an error.
 const ROUNDS_BETWEEN_COUNTS: u64 = 300;
 
 struct Upkeep<'a> {
@@ -49,7 +50,7 @@ pub(super) async fn keep_up(relay: &Arc<Relay>) -> Infallible {
         tokio::time::sleep(ROUND.mul_f64(0.9 + 0.2 * fastrand::f64())).await;
         let Ok(connection) = ladder.connections.consuming().connected().await else { continue };
         if last_connection.as_ref() != Some(&connection) {
-            // A broker that has restarted counts the expiry of all its queues from that moment.
+            // A restart of the broker may have taken away the unused queue's head start.
             last_connection = Some(connection);
             round = 1;
         }
@@ -60,11 +61,6 @@ pub(super) async fn keep_up(relay: &Arc<Relay>) -> Infallible {
         }
         if relay.has_seen_early.swap(false, Ordering::Relaxed) {
             ladder.repair().await;
-        }
-        let rounds_between_counts =
-            if upkeep.has_expiry_policy { ROUNDS_BETWEEN_RENEWALS } else { ROUNDS_BETWEEN_COUNTS };
-        if round.is_multiple_of(rounds_between_counts) {
-            upkeep.levels = None;
         }
         round += 1;
     }
@@ -85,10 +81,21 @@ impl Upkeep<'_> {
         let layout = &self.ladder.layout;
         if !self.has_expiry_policy {
             self.has_expiry_policy = !self.has_queue(&layout.unused()).await?;
+            if self.has_expiry_policy {
+                tracing::warn!(
+                    ladder = layout.name,
+                    "an `expires` policy seems to cover the delay ladder, which then lasts only while a sender is \
+                     connected. Take it off these queues, and run `amqp-rabbit delays declare`"
+                );
+            }
         }
         let is_read_anyway = EARLY_READS.contains(&round) || round.is_multiple_of(ROUNDS_BETWEEN_RENEWALS);
         if !self.has_expiry_policy && !is_read_anyway {
             return Ok(());
+        }
+        if self.has_expiry_policy || round <= ROUNDS_BETWEEN_RENEWALS * 2 || round.is_multiple_of(ROUNDS_BETWEEN_COUNTS)
+        {
+            self.levels = None;
         }
         let levels = self.count_levels().await?.max(self.ladder.levels());
         if levels == 0 {
@@ -99,7 +106,10 @@ impl Upkeep<'_> {
         let reads = (0..levels).map(|number| async move { read(relay, channel, &layout.level(number)).await });
         try_join_all(reads).await?;
         // It is a classic queue, for which this counts as use.
-        channel.count_queue(&layout.copies()).await.map(drop)
+        match channel.count_queue(&layout.copies()).await {
+            Err(error) if error.refusal() != Some(Refusal::Unavailable) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn count_levels(&mut self) -> Result<u32, BrokerError> {

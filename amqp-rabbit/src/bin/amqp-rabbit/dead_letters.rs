@@ -101,12 +101,23 @@ impl Selection {
 
 impl Command {
     pub(crate) async fn run(self, config: RabbitConfig) -> Result<Report, Failure> {
-        connected(&config, async |template| match self {
+        // Ending in the middle would hand back what it holds, which a quorum queue counts toward its delivery limit.
+        connected(&config, async |template| {
+            tokio::select! {
+                biased;
+                Ok(()) = amqp_listener::stop_signal() => Err(Failure::new(Problem::Other, "interrupted; no message is lost")),
+                report = self.run_on(template) => report,
+            }
+        })
+        .await
+    }
+
+    async fn run_on(self, template: &RabbitTemplate) -> Result<Report, Failure> {
+        match self {
             Self::List(selection) => list(template, selection).await,
             Self::Replay(replay) if replay.dry_run => replay.rehearse(template).await,
             Self::Replay(replay) => replay.run(template).await,
-        })
-        .await
+        }
     }
 }
 

@@ -148,3 +148,31 @@ async fn looking_at_a_quorum_queue_outlasts_a_policy_and_needs_the_write_right(r
     run(&reader.url(), &["dead-letters", "list", "orders.dlq"]).await.says(5, "write right on 'amq.default'");
     Ok(())
 }
+
+#[cfg(unix)]
+#[rabbit_test]
+async fn ctrl_c_during_a_list_loses_and_repeats_no_dead_letter(rabbit: Rabbit) -> anyhow::Result<()> {
+    use crate::{rig::*, sending::links};
+    let template = rabbit.template();
+    template.admin().declare(QueueBuilder::durable("orders.dlq").quorum()).await?;
+    let sends = (0..1500usize).map(|number| template.convert_and_send("", "orders.dlq", &number));
+    template.send_all(sends).await.into_iter().collect::<Result<(), _>>()?;
+    until_depth(&template, "orders.dlq", 1500).await;
+
+    // Over a far link the list takes seconds.
+    let link = links::link(&rabbit, links::FAR, links::FAST).await?;
+    let address = &link.config().connection.addresses[0];
+    let mut url = url::Url::parse(&rabbit.url())?;
+    url.set_port(Some(address.port)).expect("it has a host");
+    let child = super::command(url.as_str(), &["dead-letters", "list", "orders.dlq"]).spawn()?;
+    until(async || depth(&template, "orders.dlq").await < 1500).await;
+    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status()?;
+    let output = tokio::task::spawn_blocking(|| child.wait_with_output()).await??;
+    assert_eq!(output.status.code(), Some(1));
+
+    until(async || depth(&template, "orders.dlq").await >= 1500).await;
+    let mut numbers = numbers_in(&template, "orders.dlq").await?;
+    numbers.sort_unstable();
+    assert_eq!(numbers, (0..1500).collect::<Vec<_>>());
+    Ok(())
+}

@@ -126,6 +126,17 @@ async fn an_instance_that_has_sent_nothing_takes_over_from_one_that_has_gone(rab
 }
 
 #[rabbit_test]
+async fn an_instance_that_is_older_than_the_exit_takes_over_too(rabbit: Rabbit) -> Result<()> {
+    let idle = connect(rabbit.config(), &["due"]).await?;
+    let sender = connect(rabbit.config(), &[]).await?;
+    sender.convert_and_send("", "due", &1).delay(Duration::from_secs(5)).await?;
+    sender.close().await;
+    let (message, ..) = next_untouched(&idle, "due").await?;
+    assert_eq!(message.properties.headers, Table::new());
+    Ok(())
+}
+
+#[rabbit_test]
 async fn the_broker_delivers_for_a_sender_that_has_gone_and_a_listener_sees_no_trace(rabbit: Rabbit) -> Result<()> {
     // The copies and the ladder's own dead letters must stay out of the operator's queue.
     rabbit.admin().declare(orders().with(fanout("dead"))).await?;

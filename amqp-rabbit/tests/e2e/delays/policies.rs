@@ -54,6 +54,20 @@ async fn an_expiry_deletes_no_level_while_a_sender_runs(rabbit: Rabbit) -> Resul
 }
 
 #[rabbit_test]
+async fn an_expiry_deletes_no_level_that_another_instance_has_added(rabbit: Rabbit) -> Result<()> {
+    rabbit.set_policy(on_ladder().set("expires", 12_000)).await;
+    let lasting = connect(rabbit.config(), &["due"]).await?;
+    lasting.convert_and_send("", "due", &1).delay(SHORT).await?;
+    assert_eq!(next_value::<u32>(&lasting, "due").await?, 1);
+
+    let passing = connect(rabbit.config(), &[]).await?;
+    passing.convert_and_send("", "due", &2).delay(Duration::from_millis(20_480)).await?;
+    passing.close().await;
+    assert_eq!(next_value::<u32>(&lasting, "due").await?, 2);
+    Ok(())
+}
+
+#[rabbit_test]
 async fn a_dead_letter_exchange_and_key_change_nothing(rabbit: Rabbit) -> Result<()> {
     let template = rabbit.template();
     let bound = BindingBuilder::bind("due").to("amq.direct").with("key");
