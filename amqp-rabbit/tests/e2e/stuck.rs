@@ -126,16 +126,19 @@ async fn an_urgent_message_waits_behind_no_prefetched_slow_one(rabbit: Rabbit) -
 }
 
 #[rabbit_test]
-async fn an_urgent_message_passes_those_that_a_wide_window_holds(rabbit: Rabbit) -> anyhow::Result<()> {
+async fn an_urgent_message_passes_those_held_only_if_the_app_declares_priorities(rabbit: Rabbit) -> anyhow::Result<()> {
     let queues = [
         ("own", QueueBuilder::durable("own").max_priority(5), 999),
-        ("foreign", QueueBuilder::durable("foreign").max_priority(5), 999),
+        ("foreign", QueueBuilder::durable("foreign").max_priority(5), 1),
         ("plain", QueueBuilder::durable("plain").classic(), 1),
+        ("foreign-plain", QueueBuilder::durable("foreign-plain").classic(), 1),
+        ("quorum", QueueBuilder::durable("quorum").quorum(), 1),
+        ("foreign-quorum", QueueBuilder::durable("foreign-quorum").quorum(), 1),
     ];
     for (name, queue, expected) in queues {
         rabbit.admin().declare(queue.clone()).await?;
         let (listener, mut puppet) = loose_puppet();
-        let listener = if name == "foreign" { listener.queues(name) } else { listener.declare_queue(queue) };
+        let listener = if name.starts_with("foreign") { listener.queues(name) } else { listener.declare_queue(queue) };
         let app = start(&rabbit, listener.prefetch(50)).await?;
         send_to(&rabbit, name, 0..30).await;
         let slow = puppet.next().await;

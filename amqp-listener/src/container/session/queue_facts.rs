@@ -21,8 +21,8 @@ pub(super) struct QueueFacts {
     pub(super) has_ranked_standbys: bool,
     /// The delivery limit, if the app has declared both that and a dead-letter exchange.
     pub(super) most_requeues: Option<u32>,
-    /// The highest priority that a classic queue tells apart, if the app has declared it.
-    max_priority: Option<u8>,
+    /// The `max_priority` that the app has declared, or else zero.
+    max_priority: u8,
 }
 
 impl QueueFacts {
@@ -54,7 +54,7 @@ impl QueueFacts {
         let limit = number("x-delivery-limit").and_then(|limit| limit.try_into().ok());
         Self {
             has_ranked_standbys: false,
-            max_priority: Some(number("x-max-priority").and_then(|max| max.try_into().ok()).unwrap_or(0)),
+            max_priority: number("x-max-priority").and_then(|max| max.try_into().ok()).unwrap_or(0),
             most_requeues: queue.dead_letter_exchange().and(limit),
             queue_type: QueueType::declared(queue),
             auto_delete: Some(queue.auto_delete),
@@ -85,13 +85,9 @@ impl QueueFacts {
         self.auto_delete != Some(false) && self.queue_type.is_none_or(|queue_type| queue_type == QueueType::Classic)
     }
 
-    /// A queue that another app has declared is taken to have priorities, since its senders set them.
+    /// Senders may set priorities that the queue ignores, so only those that the app has declared change the order.
     pub(super) fn highest_priority(&self) -> u8 {
-        match self.queue_type {
-            Some(QueueType::Stream) => 0,
-            Some(QueueType::Quorum) => u8::MAX,
-            _ => self.max_priority.unwrap_or(u8::MAX),
-        }
+        self.max_priority
     }
 
     /// Whether replacing the consumer would put another instance in charge.
