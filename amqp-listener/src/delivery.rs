@@ -27,6 +27,8 @@ pub(crate) struct Job {
     pub(crate) key: Option<u64>,
     /// It passes waiting jobs with a lower one. It is zero on a queue that has no priorities.
     pub(crate) priority: u8,
+    /// Set if its queue sends no more until something is settled, so that a batch would wait in vain.
+    pub(crate) ends_batch: bool,
     /// Set if it has been held in crashes, so that no other job is to run beside it.
     pub(crate) suspect: Option<Arc<Suspect>>,
     /// When it arrived. It is a time of the listener's clock.

@@ -18,6 +18,8 @@ pub(super) struct Backlog {
     suspects: VecDeque<Job>,
     is_suspect_running: bool,
     batch: Option<(u16, Duration)>,
+    /// Whether a job that ends its batch is among those that are ready.
+    is_batch_ended: bool,
     clock: Clock,
     running: u16,
     /// The weight of the jobs that wait, or are set aside.
@@ -49,6 +51,7 @@ impl Backlog {
             suspects: VecDeque::new(),
             is_suspect_running: false,
             batch: plan.batch,
+            is_batch_ended: false,
             clock: plan.clock.clone(),
             running: 0,
             bytes: 0,
@@ -83,6 +86,7 @@ impl Backlog {
 
     /// The broker's priorities cannot act on what it has already sent, so they are applied once more.
     fn make_ready(&mut self, job: Job) {
+        self.is_batch_ended |= job.ends_batch;
         if job.priority == 0 {
             return self.ready.push_back(job);
         }
@@ -139,6 +143,7 @@ impl Backlog {
             None => self.ready.drain(..count),
         };
         jobs.extend(taken.inspect(|job| self.bytes -= job.weight()));
+        self.is_batch_ended &= !self.ready.is_empty();
         self.running += 1;
         Ok(())
     }
@@ -163,6 +168,7 @@ impl Backlog {
             (Some(pause), _) => (1, pause),
             (None, None) => return Ok(1),
             (None, Some((size, _))) if self.ready.len() >= size.into() => return Ok(size.into()),
+            (None, Some(_)) if self.is_batch_ended => return Ok(self.ready.len()),
             (None, Some((_, wait))) => (self.ready.len(), Pause::new(first.ready_since, wait)),
         };
         if pause.is_over(self.clock.now()) { Ok(count) } else { Err(Wait::For(pause)) }
@@ -230,6 +236,7 @@ impl Backlog {
         self.keys.values_mut().for_each(|behind| drop(sift(behind)));
         sift(&mut self.suspects);
         sift(&mut self.ready).into_iter().for_each(|key| self.release(key));
+        self.is_batch_ended = self.ready.iter().any(|job| job.ends_batch);
         self.bytes -= withdrawn.iter().map(Job::weight).sum::<usize>();
         withdrawn.sort_by_key(|job| job.receipt.tag());
         withdrawn

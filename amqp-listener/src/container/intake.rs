@@ -24,6 +24,7 @@ pub(super) fn admit(plan: &Plan, packed: Packed, highest_priority: u8, now: Inst
             defect,
             key: None,
             priority,
+            ends_batch: false,
             suspect: suspect.clone(),
             arrived: now,
             ready_since: now,

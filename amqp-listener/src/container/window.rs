@@ -177,6 +177,12 @@ impl Window {
         self.cannot_renew
     }
 
+    /// Whether large messages or a failed renewal keep it from growing to one message or batch for each handler.
+    pub(super) fn is_held_narrow(&self, bounds: Bounds) -> bool {
+        let most = self.allowed(bounds).most;
+        most < bounds.least && most <= self.size
+    }
+
     pub(super) fn postpone_fit(&mut self, until: Instant) {
         self.no_fit_before = Some(until);
     }

@@ -49,6 +49,22 @@ async fn a_partial_batch_runs_after_its_wait_or_goes_back_at_a_shutdown(rabbit: 
 }
 
 #[rabbit_test]
+async fn a_batch_that_its_window_cannot_fill_does_not_wait(rabbit: Rabbit) -> anyhow::Result<()> {
+    rabbit.admin().declare(QueueBuilder::durable(WORK).quorum()).await?;
+    send(&rabbit, 0..5).await;
+    let returning = start(&rabbit, batches(10, HOUR).0).await?;
+    until_in_flight(&returning, 5).await;
+    soon(returning.shutdown()).await?;
+
+    // A user who may not renew takes returned messages one at a time.
+    let reader = rabbit.user("reader", Permissions::none().read("^work$")).await;
+    let (listener, mut seen) = batches(10, HOUR);
+    let app = reader.app().listener(listener).start().await?;
+    assert_eq!(sorted(seen.take(5).await), [[0], [1], [2], [3], [4]]);
+    finish(&rabbit, app).await
+}
+
+#[rabbit_test]
 async fn each_message_has_its_own_outcome_and_an_undecodable_one_is_left_out(rabbit: Rabbit) -> anyhow::Result<()> {
     let (listener, mut seen) = batches(5, HOUR);
     let app = app(&rabbit).listener(listener).start().await?;

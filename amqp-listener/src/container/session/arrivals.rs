@@ -118,6 +118,12 @@ impl Session {
             room = room.saturating_sub(jobs[before..].iter().map(Job::weight).sum());
         }
         jobs.retain(|job| !job.info.redelivered || self.container.is_still_to_run(job));
+        if plan.batch.is_some()
+            && let Some(last) = jobs.last_mut()
+        {
+            let window = &subscription.window;
+            last.ends_batch = self.is_full(window.size) && window.is_held_narrow(self.container.bounds());
+        }
         self.container.enqueue(jobs);
     }
 }
