@@ -11,10 +11,9 @@ use amqp_core::{
     time::deadline,
 };
 use amqp_transport::Channel;
-use futures::future::OptionFuture;
 use serde::Serialize;
 use tokio::{
-    sync::RwLock,
+    sync::{RwLock, watch},
     time::{Instant, timeout_at},
 };
 
@@ -59,6 +58,8 @@ pub(crate) struct Shared {
     pub(crate) connections: Connections,
     pub(crate) publisher: Publisher,
     copy_publisher: OnceLock<Publisher>,
+    /// Whoever awaits a copy holds a receiver of this.
+    pub(crate) awaited_copies: watch::Sender<()>,
     pub(crate) requests: Requests,
     pub(crate) ladder: Arc<Ladder>,
     pub(crate) delay_service: DelayService,
@@ -75,6 +76,16 @@ impl Shared {
     /// copies have channels of their own.
     pub(crate) fn copy_publisher(&self) -> &Publisher {
         self.copy_publisher.get_or_init(|| Publisher::spawn(self.ladder.clone(), None))
+    }
+
+    /// Nothing depends on a copy that nobody awaits any more, since its original is not acked for it.
+    async fn flush_copies(&self) {
+        let Some(publisher) = self.copy_publisher.get() else { return };
+        tokio::select! {
+            biased;
+            () = self.awaited_copies.closed() => {}
+            () = publisher.flush() => {}
+        }
     }
 }
 
@@ -98,6 +109,7 @@ impl RabbitTemplate {
             publisher: Publisher::spawn(ladder.clone(), None),
             delay_service: DelayService::spawn(ladder.clone(), events.subscribe()),
             copy_publisher: OnceLock::new(),
+            awaited_copies: watch::Sender::new(()),
             requests: Requests::default(),
             ladder,
             receive_channels: ChannelPool::default(),
@@ -180,8 +192,7 @@ impl RabbitTemplate {
     /// Later sends do not wait for it, and cancelling it has no effect on any send.
     pub async fn flush(&self) {
         let shared = &self.0.shared;
-        let copies = OptionFuture::from(shared.copy_publisher.get().map(Publisher::flush));
-        tokio::join!(shared.publisher.flush(), shared.requests.flush(), copies);
+        tokio::join!(shared.publisher.flush(), shared.requests.flush(), shared.flush_copies());
         if let Some(runner) = shared.callback_runner.get() {
             runner.flush().await;
             shared.publisher.flush().await;

@@ -82,6 +82,7 @@ pub(super) async fn send_copy(
     routing_key: &str,
     mut copy: Message,
 ) -> Result<(), SendError> {
+    let _awaited = template.0.shared.awaited_copies.subscribe();
     match SendBuilder::copy(template, exchange, routing_key, copy.clone()).await {
         Err(SendError::Invalid { .. }) if fold_headers(&mut copy).is_ok() => {
             SendBuilder::copy(template, exchange, routing_key, copy).await

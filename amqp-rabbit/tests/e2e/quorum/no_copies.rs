@@ -63,6 +63,22 @@ async fn interrupt(reader: &TestUser, times: usize) -> anyhow::Result<()> {
 }
 
 #[rabbit_test]
+async fn a_shutdown_does_not_wait_for_a_renewal_that_was_given_up(
+    rabbit: Rabbit,
+    broker: Broker,
+) -> anyhow::Result<()> {
+    declare_elsewhere(&rabbit).await;
+    send(&rabbit, [0]).await;
+    interrupt(&rabbit.user("reader", Permissions::none().read("^work$")).await, 2).await?;
+    broker.set_alarm(true).await;
+
+    let (listener, mut puppet) = loose_puppet();
+    let app = start(&rabbit, listener.queues(WORK)).await?;
+    assert_eq!(puppet.pass(1).await, [0]);
+    Ok(soon(app.shutdown()).await?)
+}
+
+#[rabbit_test]
 async fn a_stop_runs_a_waiting_message_that_has_no_return_to_spare(rabbit: Rabbit) -> anyhow::Result<()> {
     declare_elsewhere(&rabbit).await;
     rabbit.admin().declare(QueueBuilder::durable("other")).await?;
