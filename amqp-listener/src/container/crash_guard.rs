@@ -7,7 +7,7 @@ use std::{
 };
 
 use amqp_core::BrokerError;
-use amqp_template::{History, RabbitTemplate, SharedParts, is_renewal_refused};
+use amqp_template::{History, LOWEST_LIMIT, RabbitTemplate, SharedParts, is_renewal_refused};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::{
@@ -43,6 +43,8 @@ pub(crate) struct Suspect {
     pub(super) number: u64,
     /// It could not be renewed, so a return may be its last.
     pub(super) cannot_go_back: bool,
+    /// It cannot go back, and has no return to spare either.
+    pub(super) is_at_limit: bool,
 }
 
 impl Suspect {
@@ -102,7 +104,8 @@ impl CrashGuard {
         let number = if runs_in_reverse { u64::MAX - suspects.next_number } else { suspects.next_number };
         suspects.next_number += 1;
         suspects.held.insert(number);
-        Arc::new(Suspect { guard: self.clone(), number, cannot_go_back })
+        let is_at_limit = cannot_go_back && history.returns >= LOWEST_LIMIT;
+        Arc::new(Suspect { guard: self.clone(), number, cannot_go_back, is_at_limit })
     }
 
     pub(super) fn holds_a_suspect(&self) -> bool {

@@ -102,7 +102,18 @@ impl Worker {
 
     async fn run_suspect(&mut self, suspect: Arc<Suspect>) -> bool {
         suspect.prepare_to_run().await;
-        let receipt = Arc::downgrade(&self.jobs[0].receipt);
+        let job = &self.jobs[0];
+        // If it crashes the process, this line may be all that is left of it.
+        if suspect.is_at_limit && job.defect.get().is_none() {
+            tracing::warn!(
+                listener = self.container.plan.id,
+                queue = &*job.info.queue,
+                message_id = job.message.properties.message_id,
+                "running a message for what may be its last time: it could not be renewed, and its queue's delivery \
+                 limit may drop it if it goes back once more"
+            );
+        }
+        let receipt = Arc::downgrade(&job.receipt);
         let succeeded = self.run_attempts(Instant::now()).await;
         self.container.await_ack(receipt).await;
         succeeded

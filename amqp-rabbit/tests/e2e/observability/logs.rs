@@ -6,7 +6,7 @@ use std::{
 use amqp_rabbit::{ListenerState, prelude::*, test::*};
 
 use super::passed_alone;
-use crate::listening::support::*;
+use crate::{listening::support::*, quorum::no_copies::interrupt};
 
 /// What a service prints with the usual subscriber: every crate's lines from INFO up.
 #[derive(Clone, Default)]
@@ -101,5 +101,28 @@ async fn a_healthy_run_logs_no_complaint_and_nothing_for_each_message(rabbit: Ra
     let log = log.take();
     assert_holds(&log, "consuming");
     assert!(log.lines().all(|line| line.contains(" INFO ")) && log.lines().count() < 10, "{log}");
+    Ok(())
+}
+
+#[rabbit_test]
+async fn a_message_is_named_before_what_may_be_its_last_run(rabbit: Rabbit) -> anyhow::Result<()> {
+    if passed_alone(module_path!(), "a_message_is_named_before_what_may_be_its_last_run") {
+        return Ok(());
+    }
+    let log = Log::install();
+    rabbit.admin().declare(QueueBuilder::durable(WORK).quorum().delivery_limit(3)).await?;
+    rabbit.template().send("", WORK, json(0).with_message_id("order-17")).await?;
+    let reader = rabbit.user("reader", Permissions::none().read("^work$")).await;
+    interrupt(&reader, 3).await?;
+    assert!(!log.take().contains("its last time"));
+
+    let (listener, mut puppet) = loose_puppet();
+    let _app = reader.app().listener(listener.queues(WORK)).start().await?;
+    let _running = puppet.next().await;
+    let printed = log.take();
+    let warning = printed.lines().find(|line| line.contains("its last time")).expect(&printed);
+    for words in ["WARN", "order-17", "queue", WORK] {
+        assert_holds(warning, words);
+    }
     Ok(())
 }

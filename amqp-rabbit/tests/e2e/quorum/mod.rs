@@ -1,7 +1,7 @@
 //! A quorum queue counts every return of a message. Nothing that a listener does may take one past the lowest limit.
 
 mod crashes;
-mod no_copies;
+pub(crate) mod no_copies;
 mod order;
 mod restarts;
 

@@ -50,7 +50,7 @@ async fn nor_do_restarts_of_a_user_who_may_only_read(rabbit: Rabbit) -> anyhow::
 }
 
 /// Has the first message returned so many times. The user may not renew it.
-async fn interrupt(reader: &TestUser, times: usize) -> anyhow::Result<()> {
+pub(crate) async fn interrupt(reader: &TestUser, times: usize) -> anyhow::Result<()> {
     let mut config = reader.config();
     config.listener.shutdown_timeout = Some(MS);
     for _ in 0..times {
