@@ -82,7 +82,8 @@ async fn pausing_at_any_moment_of_a_resume_loses_nothing_and_leaves_no_consumer(
     handle(&app).resume().await?;
     pass_all(&mut puppet, handled, 40).await;
     soon(app.idle()).await;
-    assert_eq!(consumers(&rabbit, WORK).await, 1);
+    // A change of prefetch has two consumers for a moment. One that was left behind would stay.
+    until(async || consumers(&rabbit, WORK).await == 1).await;
     finish(&rabbit, app).await
 }
 
