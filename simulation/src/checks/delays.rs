@@ -60,7 +60,8 @@ impl Evidence<'_> {
 
     /// Whether its level expired while the sender was cut off.
     pub(super) fn has_expired_in_outage(&self, last: &Event) -> bool {
-        let is_outage = |action: &Action| matches!(action, Action::Fault { fault: Fault::Outage | Fault::MuteConnection(_), .. });
+        let is_outage =
+            |action: &Action| matches!(action, Action::Fault { fault: Fault::Outage | Fault::MuteConnection(_), .. });
         self.scenario.setting.ladder_policy == LadderPolicy::Expires
             && last.queue.as_deref().is_some_and(|queue| queue.starts_with(LADDER))
             && self.scenario.has_action(is_outage)
