@@ -34,7 +34,9 @@ const ROUNDS_BETWEEN_COUNTS: u64 = 300;
 struct Upkeep<'a> {
     relay: &'a Arc<Relay>,
     ladder: &'a Ladder,
-    channel: Option<Arc<Channel>>,
+    /// A missing queue closes this one, so it must hold no message.
+    counting: Option<Arc<Channel>>,
+    reading: Option<Arc<Channel>>,
     has_expiry_policy: bool,
     /// How many levels exist. Other instances may have declared more than this one.
     levels: Option<u32>,
@@ -42,7 +44,7 @@ struct Upkeep<'a> {
 
 pub(super) async fn keep_up(relay: &Arc<Relay>) -> Infallible {
     let ladder = &*relay.ladder;
-    let mut upkeep = Upkeep { relay, ladder, channel: None, has_expiry_policy: false, levels: None };
+    let mut upkeep = Upkeep { relay, ladder, counting: None, reading: None, has_expiry_policy: false, levels: None };
     let mut round = 1;
     let mut last_connection = None;
     loop {
@@ -102,11 +104,11 @@ impl Upkeep<'_> {
             return Ok(());
         }
         let relay = self.relay;
-        let channel = self.channel().await?;
+        let channel = reopened(&mut self.reading, self.ladder).await?;
         let reads = (0..levels).map(|number| async move { read(relay, channel, &layout.level(number)).await });
         try_join_all(reads).await?;
         // It is a classic queue, for which this counts as use.
-        match channel.count_queue(&layout.copies()).await {
+        match reopened(&mut self.counting, self.ladder).await?.count_queue(&layout.copies()).await {
             Err(error) if error.refusal() != Some(Refusal::Unavailable) => Err(error),
             _ => Ok(()),
         }
@@ -124,19 +126,19 @@ impl Upkeep<'_> {
     }
 
     async fn has_queue(&mut self, name: &str) -> Result<bool, BrokerError> {
-        match self.channel().await?.count_queue(name).await {
+        match reopened(&mut self.counting, self.ladder).await?.count_queue(name).await {
             Err(error) if error.refusal() == Some(Refusal::NoQueue) => Ok(false),
             counted => counted.map(|_| true),
         }
     }
+}
 
-    async fn channel(&mut self) -> Result<&Arc<Channel>, BrokerError> {
-        let channel = match self.channel.take() {
-            Some(channel) if channel.is_open() => channel,
-            _ => Arc::new(self.ladder.connections.consuming().connected().await?.channel().await?),
-        };
-        Ok(self.channel.insert(channel))
-    }
+async fn reopened<'a>(slot: &'a mut Option<Arc<Channel>>, ladder: &Ladder) -> Result<&'a Arc<Channel>, BrokerError> {
+    let channel = match slot.take() {
+        Some(channel) if channel.is_open() => channel,
+        _ => Arc::new(ladder.connections.consuming().connected().await?.channel().await?),
+    };
+    Ok(slot.insert(channel))
 }
 
 /// Takes the first message of a level, and puts it back where it was. Before a delivery limit can release it early, it
